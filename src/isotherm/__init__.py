@@ -1,0 +1,58 @@
+"""Find structure in noisy, high-dimensional measurements.
+
+Subpackages and estimators load on first use, so importing isotherm is instant.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from isotherm import compare, counts, datasets, denoise, embed, graph, io, pipeline, pl, pp, tl
+    from isotherm.compare import MELD
+    from isotherm.denoise import MAGIC
+    from isotherm.embed import PHATE
+    from isotherm.graph import Graph, Neighbors
+    from isotherm.io import read
+
+__all__ = [
+    "MAGIC",
+    "MELD",
+    "PHATE",
+    "Graph",
+    "Neighbors",
+    "compare",
+    "counts",
+    "datasets",
+    "denoise",
+    "embed",
+    "graph",
+    "io",
+    "pipeline",
+    "pl",
+    "pp",
+    "read",
+    "tl",
+]
+
+_HOMES = {
+    "Graph": "graph",
+    "MAGIC": "denoise",
+    "MELD": "compare",
+    "Neighbors": "graph",
+    "PHATE": "embed",
+    "read": "io",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"isotherm.{_HOMES[name]}"), name)
+    if name in __all__:
+        return import_module(f"isotherm.{name}")
+    raise AttributeError(f"module 'isotherm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,232 @@
+"""MELD."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from isotherm.core import (
+    RandomState,
+    as_labels,
+    as_matrix,
+    check_choice,
+    check_integer,
+    check_memory,
+    check_number,
+    scale_both,
+    sparse_product,
+    working,
+)
+from isotherm.graph import (
+    Graph,
+    GraphEstimator,
+    Neighbors,
+    chebyshev_filter,
+    largest_eigenvalue,
+)
+
+
+class MELD(TransformerMixin, GraphEstimator):
+    """How typical each cell's state is of each condition, without clustering first.
+
+    Each label's indicator is low-pass filtered on the graph, by exp(-beta λ / λ_max) at the
+    defaults, which estimates that label's density. A cell's likelihoods are its densities scaled
+    to sum to 1. They show *relative* abundance: when one population grows, the others look
+    depleted. They come with no error bars. Time and memory are linear in edges times labels.
+
+    Parameters
+    ----------
+    beta
+        The strength of the smoothing.
+    offset, order, filter
+        With u = |λ / λ_max - offset|, "heat" is exp(-beta u^order) and "laplacian" is
+        1 / (1 + (beta u)^order).
+    solver
+        "chebyshev", which takes λ_max 1% high, or "exact" for a dense eigendecomposition.
+    chebyshev_order
+        None takes the order at which the filter is accurate to 1e-10.
+    lap_type
+        "combinatorial" or "normalized".
+    sample_normalize
+        Make each density sum to 1, so that a label's number of cells does not matter.
+    anisotropy
+        From 0 to 1: how fully sampling density is divided out of the kernel, of a given graph too.
+    knn, decay, knn_max, n_pca, knn_dist
+        How the graph is built; see `Graph.from_data`.
+    n_jobs, random_state, verbose
+        Threads (None for all cores), seed, and progress (None for only on a terminal).
+
+    Attributes
+    ----------
+    densities_, likelihoods_
+        DataFrames of cells by labels.
+    n_cells_
+        The number of cells with each label.
+    graph_, knn_
+        The `Graph`, before anisotropy, and its `knn`.
+
+    References
+    ----------
+    Burkhardt, Stanley, Tong et al. (2021), "Quantifying the effect of experimental perturbations
+    at single-cell resolution", Nature Biotechnology 39.
+
+    Examples
+    --------
+    >>> x = np.linspace(0, 1, 300)[:, None]
+    >>> meld = MELD().fit(x, np.where(x[:, 0] < 0.5, "control", "treated"))
+    >>> meld.likelihoods_["treated"].iloc[[0, -1]].round(2).tolist()
+    [0.0, 1.0]
+    """
+
+    def __init__(
+        self,
+        *,
+        beta: float = 60,
+        offset: float = 0,
+        order: float = 1,
+        filter: str = "heat",
+        solver: str = "chebyshev",
+        chebyshev_order: int | None = None,
+        lap_type: str = "combinatorial",
+        sample_normalize: bool = True,
+        anisotropy: float = 1,
+        knn: int | None = None,
+        decay: float | None = 40,
+        knn_max: int | None = None,
+        n_pca: int | None = 100,
+        knn_dist: Any = "euclidean",
+        n_jobs: int | None = None,
+        random_state: RandomState = 0,
+        verbose: bool | int | None = None,
+    ) -> None:
+        self.beta = beta
+        self.offset = offset
+        self.order = order
+        self.filter = filter
+        self.solver = solver
+        self.chebyshev_order = chebyshev_order
+        self.lap_type = lap_type
+        self.sample_normalize = sample_normalize
+        self.anisotropy = anisotropy
+        self.knn = knn
+        self.decay = decay
+        self.knn_max = knn_max
+        self.n_pca = n_pca
+        self.knn_dist = knn_dist
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        assert tags.transformer_tags is not None
+        tags.transformer_tags.preserves_dtype = []  # the output is a DataFrame
+        return tags
+
+    def fit(self, X: Any, y: Any) -> "MELD":
+        """Estimate the density of each label in y. X is data, `Neighbors` or a `Graph`."""
+        self._check_settings()
+        with working(self.n_jobs, self.verbose):
+            if not isinstance(X, Graph | Neighbors):
+                X = as_matrix(X)
+            if y is None:
+                raise ValueError("MELD requires y to be passed, but the target y is None.")
+            is_built = isinstance(X, Graph | Neighbors)
+            n_cells, names = (len(X.nodes), X.names) if is_built else (X.shape[0], X.row_names)
+            labels = as_labels(y, n_cells, names, "The label")
+            _check_labels(labels)
+            graph = self._build_graph(X, self._seed())
+            densities = self.densities(graph, labels)
+        self.n_cells_ = pd.Series(np.bincount(labels.codes), labels.categories)
+        self._densities = densities
+        self.densities_ = pd.DataFrame(graph.spread(densities), graph.names, labels.categories)
+        self.likelihoods_ = relative(self.densities_)
+        self._set_graph(graph)
+        return self
+
+    def fit_transform(self, X: Any, y: Any) -> pd.DataFrame:
+        """Fit, and return the table of densities."""
+        return self.fit(X, y).densities_.copy()
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        """The densities at new cells, from their nearest training cells."""
+        with working(self.n_jobs, self.verbose):
+            matrix = self._new_cells(X)
+            densities = sparse_product(self.graph_.extension(matrix)[0], self._densities)
+        return pd.DataFrame(densities, matrix.row_names, self.densities_.columns)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The labels, as text."""
+        check_is_fitted(self)
+        return self.densities_.columns.astype(str).to_numpy(dtype=object)
+
+    def densities(self, graph: Graph, labels: pd.Categorical) -> np.ndarray:
+        """Each label's density at the graph's nodes."""
+        indicators = np.zeros((graph.n_cells, len(labels.categories)))
+        sizes = np.bincount(labels.codes)[labels.codes]
+        indicators[np.arange(graph.n_cells), labels.codes] = (
+            1 / sizes if self.sample_normalize else 1
+        )
+        laplacian = graph.with_anisotropy(self.anisotropy).laplacian(self.lap_type)
+        signals = graph.pool(indicators)
+        if not (top := largest_eigenvalue(laplacian)):
+            return signals
+        if self.solver == "chebyshev":
+            top *= 1.01  # as published: the series diverges beyond its bound
+        # A node of m identical cells takes m times the heat to warm, which conserves the total.
+        roots = np.sqrt(np.bincount(graph.nodes))[:, None]
+        if graph.n_nodes < graph.n_cells:
+            laplacian = scale_both(laplacian, 1 / roots.ravel())
+        return np.maximum(self._filter(laplacian, signals * roots, top) / roots, 0)
+
+    def _filter(self, laplacian: sparse.csr_array, signals: np.ndarray, top: float) -> np.ndarray:
+        def response(eigenvalues: np.ndarray) -> np.ndarray:
+            u = np.abs(eigenvalues / top - self.offset)
+            if self.filter == "heat":
+                return np.exp(-self.beta * u**self.order)
+            return 1 / (1 + (self.beta * u) ** self.order)
+
+        if self.solver == "chebyshev":
+            # A corner in the response makes the series converge too slowly for the full accuracy.
+            has_corner = self.order % 2 != 0 if self.offset else self.order % 1 != 0
+            order = self.chebyshev_order or (2000 if has_corner else None)
+            return chebyshev_filter(laplacian, signals, response, top, order=order)
+        check_memory(32 * len(signals) ** 2, "The exact solver", "Use solver='chebyshev'.")
+        eigenvalues, basis = np.linalg.eigh(laplacian.toarray())
+        return basis @ (response(eigenvalues)[:, None] * (basis.T @ signals))
+
+    def _check_settings(self) -> None:
+        check_number("beta", self.beta)
+        check_number("offset", self.offset, 0, 1)
+        check_number("order", self.order, exclusive=True)
+        check_number("anisotropy", self.anisotropy, 0, 1)
+        check_choice("filter", self.filter, ["heat", "laplacian"])
+        check_choice("solver", self.solver, ["chebyshev", "exact"])
+        check_choice("lap_type", self.lap_type, ["combinatorial", "normalized"])
+        check_integer("chebyshev_order", self.chebyshev_order, also=[None])
+        if self.solver == "exact" and self.chebyshev_order is not None:
+            raise ValueError("chebyshev_order has no effect with solver='exact'. Leave one out.")
+
+
+def relative(densities: pd.DataFrame) -> pd.DataFrame:
+    """Rows scaled to sum to 1; even shares where there is no density at all."""
+    return densities.div(densities.sum(axis=1), axis=0).fillna(1 / densities.shape[1])
+
+
+def _check_labels(labels: pd.Categorical) -> None:
+    n_cells, n_labels = len(labels), len(labels.categories)
+    if n_labels < 2:
+        raise ValueError(
+            f"MELD compares at least 2 labels, but all cells are in 1 class, {labels.categories[0]!r}."
+        )
+    if n_labels > max(50, n_cells / 2):
+        raise ValueError(
+            f"There are {n_labels:,} different labels for {n_cells:,} cells. MELD needs conditions "
+            "or samples: bin a continuous value first."
+        )
+    check_memory(64 * n_cells * n_labels, f"Densities of {n_labels:,} labels", "Merge labels.")

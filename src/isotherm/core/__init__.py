@@ -1,0 +1,58 @@
+"""What every method stands on: input checks, row blocks, threads, products, PCA and k-means."""
+
+from isotherm.core._checks import (
+    RandomState,
+    as_seed,
+    check_choice,
+    check_integer,
+    check_memory,
+    check_number,
+    examples,
+    suggest,
+)
+from isotherm.core._compiled import compiled
+from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
+from isotherm.core._kmeans import group_means, kmeans, nearest_center, squared_norms
+from isotherm.core._matrix import Matrix, as_matrix, csr_rows
+from isotherm.core._names import align, as_labels, positions_of
+from isotherm.core._pca import Projection, pca
+from isotherm.core._products import sparse_product, symmetric_product
+from isotherm.core._sparse import normalize_rows, scale_both, scale_rows, without_diagonal
+from isotherm.core._work import blocks, each, imap, working
+
+__all__ = [
+    "Matrix",
+    "Projection",
+    "RandomState",
+    "align",
+    "as_labels",
+    "as_matrix",
+    "as_seed",
+    "blocks",
+    "check_choice",
+    "check_integer",
+    "check_memory",
+    "check_number",
+    "compiled",
+    "csr_rows",
+    "dense_eigenpairs",
+    "each",
+    "examples",
+    "fix_signs",
+    "group_means",
+    "imap",
+    "kmeans",
+    "nearest_center",
+    "normalize_rows",
+    "pca",
+    "positions_of",
+    "scale_both",
+    "scale_rows",
+    "sparse_product",
+    "squared_norms",
+    "suggest",
+    "symmetric_product",
+    "top_eigenpairs",
+    "without_diagonal",
+    "working",
+]

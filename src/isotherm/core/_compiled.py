@@ -1,0 +1,23 @@
+"""The one way that hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Compile a serial loop that is cached on disk and releases the GIL.
+
+    Threads come from `imap`, never from numba, whose OpenMP runtime can clash with other
+    libraries'. Sums may be reordered so that they vectorise; NaN and infinity keep their meaning.
+    """
+    policy = numba.njit(  # noqa: TID251
+        cache=True,
+        nogil=True,
+        error_model="numpy",
+        fastmath={"reassoc", "contract", "nsz", "arcp"},
+    )
+    return cast("Function", policy(function))

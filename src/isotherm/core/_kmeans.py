@@ -1,0 +1,61 @@
+"""A quick k-means, for cutting data into many small, compact groups."""
+
+import numpy as np
+from scipy import sparse
+
+from isotherm.core._products import sparse_product
+from isotherm.core._work import blocks, each
+
+_SAMPLE_PER_CENTER = 24
+
+
+def squared_norms(points: np.ndarray) -> np.ndarray:
+    """The squared length of each row."""
+    return np.einsum("ij,ij->i", points, points)
+
+
+def nearest_center(points: np.ndarray, centers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's nearest centre, and the squared distance to it."""
+    labels, squares = np.empty(len(points), np.intp), np.empty(len(points), points.dtype)
+    # With a column of ones beside the points, one product adds in the centres' norms too.
+    right = np.vstack([-2 * centers.T, squared_norms(centers)])
+
+    def assign(rows: slice) -> None:
+        block = points[rows]
+        scores = np.hstack([block, np.ones((len(block), 1), block.dtype)]) @ right
+        labels[rows] = scores.argmin(axis=1)
+        squares[rows] = scores[np.arange(len(block)), labels[rows]] + squared_norms(block)
+
+    each(assign, blocks(len(points), max(128, 2**19 // len(centers))))
+    return labels, np.maximum(squares, 0)
+
+
+def kmeans(
+    points: np.ndarray, n_clusters: int, seed: int, *, n_iter: int = 3, outlying: float = 0.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Centres from a few Lloyd steps on a sample, and every point's label. No cluster is empty.
+
+    `points` should be centred and of moderate scale. The share `outlying` of the starting centres
+    is drawn far from the rest, so that rare populations get centres of their own.
+    """
+    rng = np.random.default_rng(seed)
+    shuffled = rng.permutation(len(points))
+    sample = points[shuffled[: _SAMPLE_PER_CENTER * n_clusters]]
+    n_far = int(outlying * n_clusters)
+    centers = sample[: n_clusters - n_far]
+    if n_far:
+        _, squares = nearest_center(sample, centers)
+        # The top of weight / exponential noise is a weighted draw without replacement.
+        far = np.argsort(-squares / rng.exponential(size=len(sample)), kind="stable")[:n_far]
+        centers = np.vstack([centers, sample[far]])
+    for _ in range(n_iter):
+        _, labels = np.unique(nearest_center(sample, centers)[0], return_inverse=True)
+        centers = group_means(sample, labels)
+    used, labels = np.unique(nearest_center(points, centers)[0], return_inverse=True)
+    return centers[used], labels
+
+
+def group_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The mean row of each group, for labels that run from 0 with none unused."""
+    weights = 1 / np.bincount(labels)[labels]
+    return sparse_product(sparse.csr_array((weights, (labels, np.arange(len(labels))))), values)

@@ -1,0 +1,97 @@
+"""Library sizes, the square-root transform, and variable genes."""
+
+from typing import Any, Literal
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from isotherm.core import Matrix, as_matrix, check_integer, check_number, positions_of
+
+_LARGEST_LOG = 25  # log2 of any real expression level is below this
+
+
+def describe_values(X: Any) -> Literal["counts", "abundances", "transformed"]:
+    """Whether X holds whole counts, other abundances (such as TPM), or log or scaled values."""
+    matrix = as_matrix(X)
+    if matrix.summary.lows.min() < 0:
+        return "transformed"
+
+    def is_whole(rows: slice) -> bool:
+        values = matrix.entries(rows)[2]
+        return bool((values == np.rint(values)).all())
+
+    if all(list(matrix.map_rows(is_whole))):
+        return "counts"
+    return "abundances" if matrix.summary.highs.max() > _LARGEST_LOG else "transformed"
+
+
+def _check_non_negative(counts: Matrix) -> None:
+    if (least := counts.summary.lows.min()) < 0:
+        raise ValueError(
+            f"Negative values in data: counts go down to {least:.3g}. Pass raw counts, not scaled ones."
+        )
+
+
+def library_sizes(counts: Matrix) -> np.ndarray:
+    """Each cell's total, which must be positive."""
+    _check_non_negative(counts)
+    totals = counts.row_sums()
+    check_no_empty_cells(counts, totals == 0)
+    return totals
+
+
+def check_no_empty_cells(matrix: Matrix, empty: np.ndarray) -> None:
+    """Refuse cells with nothing measured, for which any profile would be invented."""
+    if empty.any():
+        raise ValueError(
+            f"{empty.sum():,} of {len(empty):,} cells are all zero: "
+            f"{matrix.name_rows(np.flatnonzero(empty))}. Remove them."
+        )
+
+
+def normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None) -> Any:
+    """Scale each cell to `target_sum` (by default the median total), and take square roots.
+
+    Totals are taken over `genes` (names, positions or a mask), by default all.
+    Sparse input stays sparse; other input with names comes back as a DataFrame.
+
+    Examples
+    --------
+    >>> normalize([[9, 16], [50, 0]], target_sum=25).tolist()
+    [[3.0, 4.0], [5.0, 0.0]]
+    """
+    check_number("target_sum", target_sum, exclusive=True, also=[None])
+    matrix = as_matrix(counts, "counts")
+    chosen = None if genes is None else positions_of(genes, matrix.column_names, matrix.shape[1])
+    _check_non_negative(matrix)
+    totals = library_sizes(matrix if chosen is None else matrix.columns(chosen))
+    factors = ((target_sum or np.median(totals)) / totals).astype(matrix.dtype)
+    values = matrix.values
+    if not matrix.is_sparse:
+        return matrix.label(np.sqrt(values * factors[:, None]))
+    data = np.repeat(factors, np.diff(values.indptr))
+    data *= values.data
+    np.sqrt(data, out=data)
+    container = sparse.csr_array if isinstance(counts, sparse.sparray) else sparse.csr_matrix
+    return container((data, values.indices.copy(), values.indptr.copy()), values.shape)
+
+
+def variable_genes(X: Any, n_genes: int = 2000, *, among: Any = None) -> np.ndarray:
+    """Positions of the genes whose variance most exceeds that of genes with a similar mean.
+
+    X is normalised. The most variable gene comes first, and constant genes are never chosen,
+    nor any outside `among` (names, positions or a mask).
+    """
+    check_integer("n_genes", n_genes)
+    matrix = as_matrix(X)
+    summary = matrix.summary
+    varying = np.flatnonzero(summary.highs > summary.lows)
+    if among is not None:
+        varying = np.intersect1d(varying, positions_of(among, matrix.column_names, matrix.shape[1]))
+    if not len(varying):
+        return varying
+    by_mean = varying[np.argsort(summary.means[varying], kind="stable")]
+    variances = summary.variances[by_mean]
+    # A low quantile follows the noise even in panels where most genes carry signal.
+    noise = ndimage.percentile_filter(variances, 25, max(21, len(by_mean) // 50), mode="mirror")
+    return by_mean[np.argsort(noise - variances, kind="stable")[:n_genes]]

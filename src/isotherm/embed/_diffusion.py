@@ -1,0 +1,122 @@
+"""Powers of the random walk, and how many steps of it to take."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from isotherm.core import symmetric_product
+
+FLOOR = 1e-7
+"""Probabilities below this look alike in the log potential."""
+
+_FEW_MODES = 20
+_UNREACHED = 0.02
+_MAX_DOUBLINGS = 20
+
+
+class Spread(NamedTuple):
+    """How far a walk of t steps has got."""
+
+    t: int
+    modes: float
+    """The effective number of eigenvectors left: (Σ λ^t)² / Σ λ^2t."""
+    unreached: float
+    """The share of pairs between which the walk's probability is under `FLOOR`."""
+
+
+class Walk:
+    """The random walk on a small, connected, symmetric kernel.
+
+    Powers are taken of its symmetric form by squaring. No term is negative, so nothing cancels,
+    and even probabilities near `FLOOR` are accurate in float32.
+    """
+
+    def __init__(self, kernel: np.ndarray) -> None:
+        self._roots = np.sqrt(kernel.sum(axis=1))
+        self._flush = np.sqrt(np.finfo(kernel.dtype).tiny) * 1e3
+        step = kernel / self._roots[:, None]
+        step /= self._roots
+        step *= step >= self._flush
+        self._t, self._power, self._half = 1, step, step
+
+    def _double(self) -> None:
+        self._half = self._power
+        self._power = symmetric_product(self._half, self._half, self._flush)
+        self._t *= 2
+
+    def _transitions(self, power: np.ndarray) -> np.ndarray:
+        transitions = power * self._roots
+        transitions /= transitions.sum(axis=1, keepdims=True)
+        return transitions
+
+    def after(self, t: int) -> np.ndarray:
+        """Where t steps lead from each node. A walk can be run once."""
+        product = None
+        while True:
+            if t & self._t:
+                product = (
+                    self._power
+                    if product is None
+                    else symmetric_product(product, self._power, self._flush)
+                )
+            if 2 * self._t > t:
+                assert product is not None
+                return self._transitions(product)
+            self._double()
+
+    def until_settled(self) -> tuple[np.ndarray, list[Spread]]:
+        """Walk until noise has died away and the map's far ends can see each other.
+
+        The first needs few effective modes. The second needs nearly every pair above `FLOOR`,
+        without which all long distances look the same. Clusters that barely touch can stall
+        either measure, and then that measure counts as met: walking on would only shrink them.
+        """
+        history = [self._spread()]
+        for _ in range(_MAX_DOUBLINGS):
+            self._double()
+            history.append(self._spread())
+            before, now = history[-2:]
+            is_smooth = now.modes <= _FEW_MODES or now.modes > 0.85 * before.modes
+            is_joined = now.unreached <= _UNREACHED or (
+                1 - now.unreached < 1.02 * (1 - before.unreached)
+            )
+            if is_smooth and is_joined:
+                break
+        return self._transitions(self._power), history
+
+    def _spread(self) -> Spread:
+        flat = self._power.ravel()
+        modes = float(np.trace(self._power)) ** 2 / float(flat @ flat)
+        return Spread(self._t, modes, np.count_nonzero(flat < FLOOR) / flat.size)
+
+
+def entropy_knee(operator: np.ndarray, t_max: int = 100) -> int:
+    """The published diffusion time: the knee of the von Neumann entropy (Moon et al. 2019)."""
+    weights = linalg.svdvals(operator.astype(np.float64)) ** np.arange(1, t_max + 1)[:, None]
+    shares = weights / weights.sum(axis=1, keepdims=True) + np.finfo(np.float64).eps
+    return knee(-(shares * np.log(shares)).sum(axis=1))
+
+
+def knee(curve: np.ndarray) -> int:
+    """The position at which two straight lines fit the curve best."""
+    x = np.arange(len(curve))
+
+    def misfit(fitted: slice, scored: slice) -> float:
+        line = np.polyfit(x[fitted], curve[fitted], 1)
+        return np.abs(np.polyval(line, x[scored]) - curve[scored]).sum()
+
+    return min(
+        range(1, len(curve) - 1),
+        key=lambda b: (
+            misfit(slice(b + 1), slice(b + 1)) + misfit(slice(b - 1, None), slice(b, None))
+        ),
+    )
+
+
+def potential(transitions: np.ndarray, gamma: float) -> np.ndarray:
+    """-log of the probabilities if gamma is 1, and otherwise their power (1 - gamma) / 2."""
+    if gamma == 1:
+        return -np.log(transitions + FLOOR)
+    exponent = (1 - min(float(gamma), 0.99)) / 2
+    return transitions**exponent / exponent

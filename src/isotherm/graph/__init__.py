@@ -1,0 +1,26 @@
+"""Neighbour search, the adaptive kernel, and the graph that every method shares."""
+
+from isotherm.graph._chebyshev import chebyshev_filter, largest_eigenvalue
+from isotherm.graph._estimator import GraphEstimator
+from isotherm.graph._graph import Graph
+from isotherm.graph._kernel import DEFAULT_KNN, Kernel
+from isotherm.graph._landmarks import Landmarks, find_landmarks
+from isotherm.graph._neighbors import Neighbors, Space
+from isotherm.graph._precomputed import stored_matrix
+from isotherm.graph._search import check_metric, nearest_neighbors
+
+__all__ = [
+    "DEFAULT_KNN",
+    "Graph",
+    "GraphEstimator",
+    "Kernel",
+    "Landmarks",
+    "Neighbors",
+    "Space",
+    "chebyshev_filter",
+    "check_metric",
+    "find_landmarks",
+    "largest_eigenvalue",
+    "nearest_neighbors",
+    "stored_matrix",
+]

@@ -1,0 +1,89 @@
+"""Functions of a Laplacian applied to signals, with no eigenvectors."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy import fft, sparse
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from isotherm.core import dense_eigenpairs, sparse_product
+
+Response = Callable[[np.ndarray], np.ndarray]
+
+_MAX_ORDER = 2**14
+
+
+def largest_eigenvalue(laplacian: sparse.csr_array) -> float:
+    """The top eigenvalue of a symmetric Laplacian, from below, within 0.01%."""
+    n = laplacian.shape[0]
+    if n <= 200:
+        return float(dense_eigenpairs(laplacian.toarray(), 1)[0][0])
+    degrees = laplacian.diagonal()
+    if (unit := degrees.max()) == 0:
+        return 0.0
+    # The top eigenvector sits on the hubs, so weighting them shortens the search.
+    start = np.random.default_rng(0).standard_normal(n) * ((degrees / unit) ** 4 + 1e-3)
+    operator = LinearOperator(
+        (n, n), lambda v: sparse_product(laplacian, v.reshape(-1, 1) / unit), dtype=np.float64
+    )
+    return unit * float(eigsh(operator, 1, which="LA", v0=start, ncv=12, tol=1e-4)[0][0])
+
+
+def chebyshev_coefficients(
+    response: Response, upper: float, tol: float = 1e-10, order: int | None = None
+) -> np.ndarray:
+    """The Chebyshev series of `response` on [0, upper], cut where the rest sums to under `tol`.
+
+    `tol` is relative to the largest response. A given `order` overrides it.
+    """
+    size = 256 if order is None else 4 * (order + 64)
+    while size <= 2 * _MAX_ORDER or order is not None:
+        # The ends are sampled too: a strong low-pass filter is zero nearly everywhere else.
+        samples = response(upper * (np.cos(np.pi * np.arange(size + 1) / size) + 1) / 2)
+        coefficients = fft.dct(samples, type=1) / size
+        coefficients[0] /= 2
+        if order is not None:
+            return coefficients[: order + 1]
+        tails = np.abs(coefficients[::-1]).cumsum()[::-1]
+        if (needed := int((tails > tol * np.abs(samples).max()).sum())) <= size // 2:
+            return coefficients[: max(1, needed)]
+        size *= 2
+    raise ValueError(
+        f"The filter is too sharp to reach a tolerance of {tol:g} in {_MAX_ORDER:,} terms. "
+        "Smooth it, or fix the order."
+    )
+
+
+def chebyshev_terms(
+    laplacian: sparse.csr_array, upper: float, signals: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield T_0(M) f, T_1(M) f, ... for M = 2 L / upper - I. Buffers are reused: keep no term."""
+    identity = sparse.eye_array(laplacian.shape[0], format="csr")
+    doubled = sparse.csr_array(laplacian * (4 / upper) - 2 * identity, dtype=signals.dtype)
+    previous = np.array(signals, order="C")
+    yield previous
+    current = sparse_product(doubled, previous) / 2
+    while True:
+        yield current
+        previous, current = current, sparse_product(doubled, current, out=previous, keep=-1.0)
+
+
+def chebyshev_filter(
+    laplacian: sparse.csr_array,
+    signals: np.ndarray,
+    response: Response,
+    upper: float,
+    *,
+    tol: float = 1e-10,
+    order: int | None = None,
+) -> np.ndarray:
+    """Apply response(L) to the columns of `signals` (Hammond, Vandergheynst and Gribonval 2011).
+
+    `upper` must bound the spectrum of L. Each order costs one sparse product.
+    """
+    coefficients = chebyshev_coefficients(response, upper, tol, order).astype(signals.dtype)
+    filtered = np.zeros(signals.shape, signals.dtype)
+    terms = chebyshev_terms(laplacian, upper, signals)
+    for coefficient, term in zip(coefficients, terms, strict=False):
+        filtered += coefficient * term
+    return filtered

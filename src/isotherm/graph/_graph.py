@@ -1,0 +1,296 @@
+"""The weighted graph on which the methods run."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from isotherm.core import (
+    Matrix,
+    RandomState,
+    align,
+    as_matrix,
+    check_choice,
+    check_number,
+    group_means,
+    normalize_rows,
+    scale_both,
+    sparse_product,
+    without_diagonal,
+    working,
+)
+from isotherm.graph._kernel import Kernel
+from isotherm.graph._neighbors import (
+    Neighbors,
+    Space,
+    check_enough_cells,
+    first_cells,
+    lists_to_csr,
+    locality_order,
+)
+from isotherm.graph._precomputed import (
+    PRECOMPUTED,
+    as_pairwise,
+    check_non_negative,
+    is_affinity,
+    stored_matrix,
+)
+
+
+class Graph:
+    """A symmetric, non-negative affinity between cells.
+
+    `W`, `kernel`, `diff_op` and `components` are in the order of the input's rows. Methods work
+    on *nodes* (see `Neighbors`): `pool` takes values there, and `spread` brings them back.
+
+    Parameters
+    ----------
+    W
+        A square affinity or adjacency matrix, dense or sparse. It is averaged with its transpose.
+        If its diagonal is empty, each cell's affinity with itself is the largest weight.
+
+    Attributes
+    ----------
+    node_kernel
+        The affinities between nodes, with the diagonal.
+    nodes
+        The node of each cell.
+    neighbors, settings
+        The neighbours and kernel settings behind the graph; None for a given matrix.
+    names
+        The cells' names, if the input had any.
+
+    Examples
+    --------
+    >>> graph = Graph.from_data([[0.0], [1.0], [3.0]], knn=1, decay=None)
+    >>> graph.W.toarray().tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 0.5], [0.0, 0.5, 0.0]]
+    """
+
+    node_kernel: sparse.csr_array
+    nodes: np.ndarray
+    names: pd.Index | None
+    neighbors: Neighbors | None = None
+    settings: Kernel | None = None
+
+    def __init__(self, W: Any) -> None:
+        matrix = as_pairwise(W, "the affinity matrix")
+        check_enough_cells(matrix.shape[0])
+        weights = sparse.csr_array(matrix.values, dtype=np.float64)
+        weights = (weights + weights.T) / 2
+        diagonal, largest = weights.diagonal(), weights.max() or 1.0
+        needs_loop = weights.sum(axis=1) == 0 if diagonal.any() else diagonal == 0
+        weights = sparse.csr_array(weights + sparse.diags_array(largest * needs_loop))
+        order, self.nodes = locality_order(weights)
+        self.node_kernel = weights[order][:, order].sorted_indices()
+        self.names = matrix.row_names
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        *,
+        knn: int | None = None,
+        decay: float | None = 40,
+        knn_max: int | None = None,
+        n_pca: int | None = 100,
+        knn_dist: Any = "euclidean",
+        n_jobs: int | None = None,
+        random_state: RandomState = 0,
+        verbose: bool | int | None = None,
+    ) -> "Graph":
+        """Link each cell to its neighbours with affinity exp(-(distance / bandwidth)^decay).
+
+        Parameters
+        ----------
+        X
+            Cells by features (array, sparse matrix, DataFrame or AnnData), or `Neighbors`.
+        knn
+            The bandwidth is the distance to this neighbour. None is 5, or fewer in tiny data.
+        decay
+            How sharply affinity falls. None gives each of the `knn` neighbours affinity 1.
+        knn_max
+            The most neighbours a cell may choose. None is all with affinity of 1e-4 or more; above
+            8,192 cells, all such among the nearest max(32, 3 knn).
+        n_pca
+            Search this many principal components; None searches X itself.
+        knn_dist
+            A scikit-learn metric, or "precomputed_distance" or "precomputed_affinity" if X is a
+            square matrix of those. "precomputed" takes a zero diagonal to mean distances.
+        n_jobs, random_state, verbose
+            Threads (None for all cores), seed, and progress (None for only on a terminal).
+        """
+        with working(n_jobs, verbose):
+            if not isinstance(X, Neighbors) and knn_dist in PRECOMPUTED:
+                X = as_pairwise(X, "the precomputed matrix")
+                if is_affinity(X, knn_dist):
+                    return cls(X)
+                X = Neighbors.from_distances(X)
+            if not isinstance(X, Neighbors):
+                X = as_matrix(X)
+                k = Kernel.for_cells(len(X.distinct_rows()[0]), knn, decay, knn_max).n_neighbors
+                X = Neighbors.from_data(
+                    X, n_neighbors=k, n_pca=n_pca, knn_dist=knn_dist, random_state=random_state
+                )
+            graph = cls.__new__(cls)
+            graph.settings = Kernel.for_cells(len(X.indices), knn, decay, knn_max)
+            graph.neighbors = X = X.resized(max(graph.settings.n_neighbors, X.indices.shape[1]))
+            if (listed := X.indices.shape[1]) < (knn or 0):
+                raise ValueError(f"knn={knn}, but only {listed} neighbours are given. Lower knn.")
+            graph.node_kernel = graph.settings.among(X)
+            graph.nodes, graph.names = X.nodes, X.names
+            return graph
+
+    @classmethod
+    def from_scanpy(cls, adata: Any, neighbors_key: str = "neighbors") -> "Graph":
+        """The connectivities that `scanpy.pp.neighbors` or `isotherm.pp.neighbors` wrote."""
+        graph = cls(stored_matrix(adata, neighbors_key, "connectivities"))
+        graph.names = adata.obs_names
+        return graph
+
+    def __repr__(self) -> str:
+        n_edges = (self.node_kernel.nnz - self.n_nodes) // 2
+        return f"Graph({self.n_cells:,} cells, {n_edges:,} edges)"
+
+    @property
+    def n_cells(self) -> int:
+        """The number of rows in the input."""
+        return len(self.nodes)
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of distinct cells."""
+        return self.node_kernel.shape[0]
+
+    @property
+    def space(self) -> Space:
+        """What a row of new input must look like."""
+        if self.neighbors is None:
+            return Space("precomputed_affinity", None, self.names, self.n_cells)
+        return self.neighbors.space
+
+    @property
+    def kernel(self) -> sparse.csr_array:
+        """Affinities between cells, with the diagonal. Copies link to first copies only."""
+        first = first_cells(self.nodes)
+        rows = self.node_kernel[self.nodes]
+        links = sparse.csr_array((rows.data, first[rows.indices], rows.indptr), (self.n_cells,) * 2)
+        links.sort_indices()
+        if self.n_nodes == self.n_cells:
+            return links
+        loops = sparse.diags_array(self.node_kernel.diagonal()[self.nodes])
+        return sparse.csr_array(links.maximum(links.T).maximum(loops))
+
+    @property
+    def W(self) -> sparse.csr_array:
+        """Affinities between different cells: `kernel` without its diagonal."""
+        return without_diagonal(self.kernel)
+
+    @property
+    def diff_op(self) -> sparse.csr_array:
+        """One step of the random walk between cells: `kernel` with rows that sum to 1."""
+        return normalize_rows(self.kernel)
+
+    @property
+    def components(self) -> np.ndarray:
+        """The connected component of each cell, numbered from the largest."""
+        return self.spread(self.node_components)
+
+    @cached_property
+    def node_components(self) -> np.ndarray:
+        """The connected component of each node, numbered from the largest."""
+        # In a symmetric graph strong components are the weak ones, and need no transpose.
+        labels = connected_components(self.node_kernel, connection="strong")[1]
+        return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+
+    def walk(self, dtype: Any = np.float64) -> sparse.csr_array:
+        """One step of the random walk between nodes."""
+        return normalize_rows(self.node_kernel, dtype)
+
+    def laplacian(self, kind: str = "combinatorial") -> sparse.csr_array:
+        """D - W between nodes, or for "normalized" that divided by the root of D on both sides."""
+        check_choice("kind", kind, ["combinatorial", "normalized"])
+        weights = without_diagonal(self.node_kernel)
+        degrees = weights.sum(axis=1)
+        laplacian = sparse.csr_array(sparse.diags_array(degrees) - weights)
+        if kind == "combinatorial":
+            return laplacian
+        return scale_both(laplacian, np.where(degrees > 0, degrees, 1) ** -0.5)
+
+    def with_anisotropy(self, anisotropy: float) -> "Graph":
+        """Divide K_ij by (q_i q_j)^anisotropy, q being the row sums. 1 removes sampling density."""
+        check_number("anisotropy", anisotropy, 0, 1)
+        factors = self.node_kernel.sum(axis=1) ** -float(anisotropy)
+        graph = copy(self)
+        graph.node_kernel = scale_both(self.node_kernel, factors)
+        return graph
+
+    def pool(self, values: np.ndarray) -> np.ndarray:
+        """Rows of cells to rows of nodes: the mean over identical cells."""
+        if self.n_nodes < self.n_cells:
+            return group_means(values, self.nodes)
+        pooled = np.empty(values.shape, values.dtype)
+        pooled[self.nodes] = values
+        return pooled
+
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """Rows of nodes to rows of cells."""
+        return values[self.nodes]
+
+    def diffusion(self, t: int, dtype: Any) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that takes t steps of the random walk on values at the nodes."""
+        walk = self.walk(dtype)
+
+        def diffuse(values: np.ndarray) -> np.ndarray:
+            for _ in range(t):
+                values = sparse_product(walk, values)
+            return values
+
+        return diffuse
+
+    def beside(self, matrix: Matrix) -> "Graph":
+        """This graph with its cells in the order of the matrix's rows, by name if both have any."""
+        if matrix.shape[0] != self.n_cells:
+            raise ValueError(
+                f"The graph has {self.n_cells:,} cells, but X has {matrix.shape[0]:,}."
+            )
+        order = align(self.names, matrix.row_names, "the graph")
+        if isinstance(order, slice):
+            return self
+        graph = copy(self)
+        graph.nodes, graph.names = self.nodes[order], matrix.row_names
+        if self.neighbors is not None:
+            graph.neighbors = replace(self.neighbors, nodes=graph.nodes, names=graph.names)
+        return graph
+
+    def extension(self, matrix: Matrix) -> tuple[sparse.csr_array, np.ndarray]:
+        """Weights on nodes that stand for each new cell, and its distance to the nearest node.
+
+        The weights are the kernel's, drawn toward the nearest node as that becomes much nearer
+        than the second. So they vary continuously, and a training cell gets its own node alone.
+        """
+        if self.neighbors is None or self.settings is None:
+            check_non_negative(matrix, "the affinity matrix")
+            weights = sparse.csr_array(matrix.columns(first_cells(self.nodes)).values)
+            _check_linked(matrix, weights.sum(axis=1) > 0)
+            return normalize_rows(weights), np.full(matrix.shape[0], np.nan)
+        indices, distances = self.neighbors.query(matrix)
+        _check_linked(matrix, np.isfinite(distances[:, 0]))
+        weights = self.settings.affinities(distances)
+        nearest, second = distances[:, 0], distances[:, :2][:, -1]
+        ratio = np.divide(nearest, second, out=np.zeros(len(nearest)), where=second > 0)
+        weights *= (ratio / weights.sum(axis=1))[:, None]
+        weights[:, 0] += 1 - ratio
+        return lists_to_csr(indices[:, : weights.shape[1]], weights, width=self.n_nodes), nearest
+
+
+def _check_linked(matrix: Matrix, linked: np.ndarray) -> None:
+    if not linked.all():
+        lost = matrix.name_rows(np.flatnonzero(~linked))
+        raise ValueError(f"These new cells have no link to any training cell: {lost}.")

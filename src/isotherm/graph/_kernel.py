@@ -1,0 +1,90 @@
+"""The adaptive kernel of Moon et al. (2019): exp(-(distance / bandwidth)^decay)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from isotherm.core import blocks, check_integer, check_number, each
+from isotherm.graph._neighbors import DEFAULT_NEIGHBORS, Neighbors, check_enough_cells, lists_to_csr
+
+DEFAULT_KNN = 5
+_SMALLEST_AFFINITY = 1e-4
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A cell's bandwidth is the distance to its `knn`-th neighbour; it links to `knn_max` at most.
+
+    With `decay=None` it links to exactly `knn`, all with affinity 1.
+    """
+
+    knn: int
+    decay: float | None
+    knn_max: int | None
+
+    @classmethod
+    def for_cells(
+        cls, n_cells: int, knn: int | None, decay: float | None, knn_max: int | None
+    ) -> "Kernel":
+        """Check the settings against the number of distinct cells. Only a default `knn` adapts."""
+        check_integer("knn", knn, also=[None])
+        check_number("decay", decay, exclusive=True, also=[None])
+        check_integer("knn_max", knn_max, knn or 1, also=[None])
+        check_enough_cells(n_cells)
+        if knn is None:
+            knn = max(1, min(DEFAULT_KNN, n_cells - 1, knn_max or DEFAULT_KNN))
+        elif knn >= n_cells:
+            raise ValueError(
+                f"knn={knn} needs at least {knn + 1} different cells, but X has {n_cells}. Lower knn."
+            )
+        return cls(int(knn), decay, knn_max)
+
+    @property
+    def n_neighbors(self) -> int:
+        """How many neighbours to search for."""
+        return max(DEFAULT_NEIGHBORS, self.knn_max or self.knn * (3 if self.decay else 1))
+
+    def among(self, neighbors: Neighbors) -> sparse.csr_array:
+        """The symmetric kernel between nodes, with a unit diagonal."""
+        indices, distances = neighbors.indices, neighbors.distances
+        if self.decay is not None and self.knn_max is None:
+            with np.errstate(over="ignore"):
+                reach = np.power(-np.log(_SMALLEST_AFFINITY), 1 / self.decay)
+            indices, distances = neighbors.within(reach * self._bandwidths(distances))
+        n = len(indices)
+        halves = self.affinities(distances) / 2
+        own = np.arange(n, dtype=np.int32)[:, None]
+        directed = lists_to_csr(
+            np.hstack([own, indices[:, : halves.shape[1]]]),
+            np.hstack([np.full((n, 1), 0.5), halves]),
+        )
+        # Transposing sorts the rows, which puts the sum on SciPy's fast path.
+        reverse = directed.T.tocsr()
+        return reverse + reverse.T.tocsr()
+
+    def affinities(self, distances: np.ndarray) -> np.ndarray:
+        """One-way affinities for sorted neighbour lists."""
+        if self.decay is None:
+            return np.isfinite(distances[:, : self.knn]).astype(np.float64)
+        bandwidths = self._bandwidths(distances)[:, None]
+        distances = distances[:, : self.knn_max]
+        out = np.empty(distances.shape)
+
+        def fill(rows: slice) -> None:
+            with np.errstate(over="ignore"):
+                exponents = (distances[rows] / bandwidths[rows]) ** self.decay
+            values = np.exp(-np.minimum(exponents, 20))
+            out[rows] = np.where(values < _SMALLEST_AFFINITY, 0, values)
+
+        each(fill, blocks(len(out), 2**17 // out.shape[1]))
+        return out
+
+    def _bandwidths(self, distances: np.ndarray) -> np.ndarray:
+        """Always positive and finite, even for short lists and neighbours at distance zero."""
+        nearest = distances[:, : self.knn]
+        bandwidths = np.where(np.isfinite(nearest), nearest, 0).max(axis=1)
+        tied = distances[bandwidths == 0]
+        beyond = np.where(tied > 0, tied, np.inf).min(axis=1)
+        bandwidths[bandwidths == 0] = np.where(np.isfinite(beyond), beyond, 1)
+        return bandwidths

@@ -1,0 +1,273 @@
+"""One PCA and one neighbour search, from which every method derives its kernel."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+from isotherm.core import (
+    Matrix,
+    Projection,
+    RandomState,
+    as_matrix,
+    as_seed,
+    check_integer,
+    check_memory,
+    pca,
+    squared_norms,
+    working,
+)
+from isotherm.graph._precomputed import as_pairwise, check_non_negative, nearest_listed
+from isotherm.graph._search import Index, check_metric
+
+DEFAULT_NEIGHBORS = 32
+_MAX_LISTED = 2**23  # entries, when lists grow to cover a kernel's whole reach
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """How rows of input become points, and how distances between points are measured."""
+
+    metric: Any
+    projection: Projection | None
+    features: pd.Index | None
+    n_features: int
+    n_pca: int | None = None
+    seed: int = 0
+
+    @classmethod
+    def of(cls, matrix: Matrix) -> "Space":
+        """The matrix's own columns."""
+        return cls("euclidean", None, matrix.column_names, matrix.shape[1])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Neighbors:
+    """Each cell's nearest neighbours. Pass it to several methods to search only once.
+
+    Identical cells share one *node*, so they get identical results at no extra cost. Nodes are
+    numbered so that neighbours lie close in memory, and whatever the order of the rows.
+
+    Attributes
+    ----------
+    nodes
+        The node of each cell.
+    indices, distances
+        Each node's nearest other nodes, nearest first. Unused places have infinite distance.
+    points
+        The coordinates of each node in the space that was searched; None for given distances.
+    space
+        How the input leads to those coordinates.
+    recall
+        The share of true neighbours found, measured on a sample; 1 for an exact search.
+    names
+        The cells' names, if the input had any.
+
+    Examples
+    --------
+    >>> import isotherm as iso
+    >>> X = np.random.default_rng(0).normal(size=(200, 5))
+    >>> neighbors = Neighbors.from_data(X)
+    >>> iso.PHATE().fit_transform(neighbors).shape
+    (200, 2)
+    """
+
+    nodes: np.ndarray
+    indices: np.ndarray
+    distances: np.ndarray
+    space: Space
+    points: np.ndarray | None = None
+    names: pd.Index | None = None
+    recall: float = 1.0
+
+    @classmethod
+    def from_data(
+        cls,
+        X: Any,
+        *,
+        n_neighbors: int = DEFAULT_NEIGHBORS,
+        n_pca: int | None = 100,
+        knn_dist: Any = "euclidean",
+        n_jobs: int | None = None,
+        random_state: RandomState = 0,
+        verbose: bool | int | None = None,
+    ) -> "Neighbors":
+        """Reduce X to `n_pca` principal components, and find up to `n_neighbors` for each cell."""
+        check_integer("n_neighbors", n_neighbors)
+        check_integer("n_pca", n_pca, also=[None])
+        check_metric(knn_dist)
+        seed = as_seed(random_state)
+        with working(n_jobs, verbose):
+            matrix = as_matrix(X)
+            check_enough_cells(len(matrix.distinct_rows()[0]))
+            scores, projection = _reduce(matrix, n_pca, seed)
+            space = Space(knn_dist, projection, matrix.column_names, matrix.shape[1], n_pca, seed)
+            return cls.search(scores, n_neighbors, space, matrix.row_names)
+
+    @classmethod
+    def search(
+        cls, scores: np.ndarray, k: int, space: Space, names: pd.Index | None
+    ) -> "Neighbors":
+        """Find up to k neighbours among coordinates that are already reduced."""
+        first, nodes = canonical_nodes(scores)
+        check_enough_cells(len(first))
+        k = min(k, len(first) - 1)
+        check_memory(60 * len(first) * k, f"A graph of {k:,} neighbours a cell", "Ask for fewer.")
+        points = scores[first]
+        index = Index(points, space.metric, k, None, space.seed)
+        return cls(nodes, *index.neighbors(k), space, points, names, index.recall).for_locality()
+
+    @classmethod
+    def from_distances(cls, distances: Any) -> "Neighbors":
+        """Take a square matrix of distances. In a sparse one, absent means "not a neighbour"."""
+        matrix = as_pairwise(distances, "the distance matrix")
+        n = matrix.shape[0]
+        names, nodes = matrix.row_names, np.arange(n)
+        first, copy_of = matrix.distinct_rows()
+        if len(first) < n and not matrix.is_sparse:
+            matrix, nodes = Matrix(matrix.values[np.ix_(first, first)]), copy_of
+        n_nodes = matrix.shape[0]
+        check_enough_cells(n_nodes)
+        k = min(n_nodes - 1, max(256, _MAX_LISTED // n_nodes))
+        indices, nearest = nearest_listed(matrix, k, skip_self=True)
+        space = Space("precomputed_distance", None, names, n)
+        return cls(nodes, indices, nearest, space, names=names).for_locality()
+
+    def __repr__(self) -> str:
+        return (
+            f"Neighbors({len(self.nodes):,} cells, {self.indices.shape[1]} each, "
+            f"recall {self.recall:.2f})"
+        )
+
+    def for_locality(self) -> "Neighbors":
+        """The same neighbours, with nodes renumbered so that sparse products stay in cache."""
+        nearest = lists_to_csr(self.indices[:, :4], np.isfinite(self.distances[:, :4]))
+        order, rank = locality_order(nearest + nearest.T)
+        return replace(
+            self,
+            nodes=rank[self.nodes],
+            indices=rank[self.indices[order]],
+            distances=self.distances[order],
+            points=None if self.points is None else self.points[order],
+        )
+
+    @cached_property
+    def _index(self) -> Index:
+        assert self.points is not None
+        return Index(self.points, self.space.metric, self.indices.shape[1], None, self.space.seed)
+
+    def resized(self, k: int) -> "Neighbors":
+        """Lists of k neighbours, searched without redoing the PCA. Given distances stay as is."""
+        if self.points is None or min(k, len(self.points) - 1) == self.indices.shape[1]:
+            return self
+        return self.search(self.scores(), k, self.space, self.names)
+
+    def within(self, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Lists lengthened to reach each node's radius, where the data is small enough."""
+        indices, distances = self.indices, self.distances
+        n = len(indices)
+        limit = min(n - 1, _MAX_LISTED // n) if self.points is not None and n <= Index.EXACT else 0
+        while indices.shape[1] < limit and (short := distances[:, -1] <= radii).any():
+            extra = ((0, 0), (0, min(limit, 4 * indices.shape[1]) - indices.shape[1]))
+            indices = np.pad(indices, extra)
+            distances = np.pad(distances, extra, constant_values=np.inf)
+            found = self._index.neighbors(indices.shape[1], np.flatnonzero(short))
+            indices[short], distances[short] = found
+        return indices, distances
+
+    def query(self, matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest nodes of new cells, given as the training data was."""
+        if self.points is None:
+            check_non_negative(matrix, "the distance matrix")
+            by_node = matrix.columns(first_cells(self.nodes))
+            return nearest_listed(by_node, self.indices.shape[1] + 1, skip_self=False)
+        projection = self.space.projection
+        points = projection.transform(matrix) if projection else matrix.to_array()
+        return self._index.query(points, self.indices.shape[1] + 1)
+
+    def scores(self) -> np.ndarray:
+        """Each cell's coordinates in the space that was searched."""
+        if self.points is None:
+            raise ValueError("These neighbours came from distances, so they have no coordinates.")
+        return self.points[self.nodes]
+
+    def distance_matrix(self) -> sparse.csr_array:
+        """The lists as cells by cells. A neighbour with copies is represented by its first."""
+        distances = self.distances[self.nodes]
+        indices = first_cells(self.nodes)[self.indices[self.nodes]]
+        return lists_to_csr(indices, distances, np.isfinite(distances))
+
+    @classmethod
+    def restore(
+        cls, scores: np.ndarray, distances: Any, space: Space, names: pd.Index, recall: float
+    ) -> "Neighbors":
+        """Invert `scores` and `distance_matrix`, which is how an AnnData holds neighbours."""
+        first, nodes = canonical_nodes(scores)
+        listed = Matrix(sparse.csr_array(distances)[first])
+        ids, lengths = nearest_listed(listed, len(first), skip_self=False)
+        return cls(nodes, nodes[ids], lengths, space, scores[first], names, recall).for_locality()
+
+
+def check_enough_cells(n_distinct: int) -> None:
+    """A graph needs two different cells."""
+    if n_distinct < 2:
+        raise ValueError(
+            "A graph needs at least 2 different cells, but X has 1 sample or only identical rows."
+        )
+
+
+def _reduce(matrix: Matrix, n_pca: int | None, seed: int) -> tuple[np.ndarray, Projection | None]:
+    """The coordinates to search. Constant features do not count toward the need for PCA."""
+    n_varying = int((matrix.summary.highs > matrix.summary.lows).sum())
+    if n_pca is None or n_pca >= min(matrix.shape[0], n_varying):
+        return matrix.to_array("Set n_pca."), None
+    projection = pca(matrix, n_pca, seed)
+    return projection.transform(matrix), projection
+
+
+def canonical_nodes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each distinct point, and each row's node, in an order the data dictates."""
+    first, inverse = Matrix(points).distinct_rows()
+    order = radial_order(points[first])
+    return first[order], _inverse(order)[inverse]
+
+
+def radial_order(points: np.ndarray) -> np.ndarray:
+    """Points by distance from their mean, which no shuffle, shift, rotation or unit changes."""
+    centered = points - points.mean(axis=0, dtype=np.float64)
+    return np.argsort(squared_norms(centered), kind="stable")
+
+
+def locality_order(links: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """An order of a symmetric graph's nodes that keeps neighbours close, and each one's rank."""
+    order = reverse_cuthill_mckee(sparse.csr_array(links), symmetric_mode=True)
+    return order, _inverse(order)
+
+
+def first_cells(nodes: np.ndarray) -> np.ndarray:
+    """The first cell of each node."""
+    return np.unique(nodes, return_index=True)[1]
+
+
+def lists_to_csr(
+    indices: np.ndarray,
+    values: np.ndarray,
+    kept: np.ndarray | None = None,
+    width: int | None = None,
+) -> sparse.csr_array:
+    """Neighbour lists as a sparse matrix, keeping the marked entries, or else the non-zero ones."""
+    kept = values != 0 if kept is None else kept
+    index_type = np.int32 if indices.size < 2**31 else np.int64
+    starts = np.concatenate([[0], kept.sum(axis=1).cumsum()]).astype(index_type)
+    shape = (len(indices), width or len(indices))
+    return sparse.csr_array((values[kept], indices[kept].astype(index_type), starts), shape=shape)
+
+
+def _inverse(order: np.ndarray) -> np.ndarray:
+    rank = np.empty(len(order), np.int32)
+    rank[order] = np.arange(len(order))
+    return rank

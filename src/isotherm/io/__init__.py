@@ -1,0 +1,6 @@
+"""Reading data, and writing results so that nothing is ever half-written."""
+
+from isotherm.io._folder import check_output, output_folder
+from isotherm.io._read import read
+
+__all__ = ["check_output", "output_folder", "read"]

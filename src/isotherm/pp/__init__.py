@@ -1,0 +1,11 @@
+"""Preprocessing of an AnnData. Nothing here alters `X` or `raw`.
+
+Each function works in place and returns None or, with `copy=True`, returns a changed copy.
+Settings are kept in `uns[key]["params"]`.
+"""
+
+from isotherm.pp._counts import normalize, quality_control, variable_genes
+from isotherm.pp._denoise import magic
+from isotherm.pp._neighbors import neighbors
+
+__all__ = ["magic", "neighbors", "normalize", "quality_control", "variable_genes"]

@@ -1,0 +1,87 @@
+"""Quality control, normalisation and variable genes."""
+
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from isotherm import counts
+from isotherm._annotated import NORMALIZED, VARIABLE, record, target, values
+
+
+def quality_control(
+    adata: AnnData, *, layer: str = "X", key_added: str = "qc", copy: bool = False, **params: Any
+) -> AnnData | None:
+    """Flag failed cells and genes, removing none. `params` go to `counts.quality_control`.
+
+    Writes `obs["qc_passed"]`, `var["qc_passed"]` (false for antibodies and other non-genes),
+    `obs["qc_total_counts"]`, `obs["qc_n_genes"]`, `obs["qc_mito_share"]`, and what went and why
+    in `uns["qc"]["removed"]`.
+    """
+    adata = target(adata, copy)
+    genes = _genes(adata)
+    symbols = counts.gene_symbols(adata.var)[genes]
+    quality = counts.quality_control(values(adata, layer).columns(genes), symbols=symbols, **params)
+    for name, metric in quality.metrics.items():
+        adata.obs[f"{key_added}_{name}"] = metric.to_numpy()
+    adata.obs[f"{key_added}_passed"] = quality.cells
+    adata.var[f"{key_added}_passed"] = np.isin(np.arange(adata.n_vars), genes[quality.genes])
+    record(adata, key_added, {"layer": layer} | quality.thresholds, removed=quality.removed)
+    return adata if copy else None
+
+
+def normalize(
+    adata: AnnData,
+    *,
+    layer: str = "X",
+    target_sum: float | None = None,
+    key_added: str = NORMALIZED,
+    copy: bool = False,
+) -> AnnData | None:
+    """Write square roots of counts at equal library size to `layers["normalized"]`.
+
+    isotherm's other functions then read that layer by default. Antibodies do not count toward
+    the library size.
+    """
+    adata = target(adata, copy)
+    matrix, is_gene = values(adata, layer), counts.gene_features(adata.var)
+    genes = np.flatnonzero(is_gene) if is_gene.any() else None
+    normalized = counts.normalize(matrix, target_sum=target_sum, genes=genes)
+    adata.layers[key_added] = normalized if matrix.is_sparse else normalized.to_numpy(copy=True)
+    record(adata, key_added, {"layer": layer, "target_sum": target_sum})
+    return adata if copy else None
+
+
+def variable_genes(
+    adata: AnnData,
+    *,
+    layer: str | None = None,
+    n_genes: int = 2000,
+    key_added: str = VARIABLE,
+    copy: bool = False,
+) -> AnnData | None:
+    """Mark the most variable genes, in `var["variable_gene"]`.
+
+    Antibodies and genes that failed `quality_control` are never chosen. The graph is then built
+    from the marked genes by default. `var["variable_gene_rank"]` starts at 1, and is
+    NaN for the rest.
+    """
+    adata = target(adata, copy)
+    genes = _genes(adata)
+    if "qc_passed" in adata.var:
+        genes = genes[adata.var["qc_passed"].to_numpy(bool)[genes]]
+    chosen = counts.variable_genes(values(adata, layer), n_genes, among=genes)
+    if not len(chosen):
+        raise ValueError("No gene varies between the cells: all rows are identical.")
+    ranks = np.full(adata.n_vars, np.nan)
+    ranks[chosen] = np.arange(1, len(chosen) + 1)
+    adata.var[key_added], adata.var[f"{key_added}_rank"] = ~np.isnan(ranks), ranks
+    record(adata, key_added, {"layer": layer, "n_genes": n_genes})
+    return adata if copy else None
+
+
+def _genes(adata: AnnData) -> np.ndarray:
+    genes = np.flatnonzero(counts.gene_features(adata.var))
+    if not len(genes):
+        raise ValueError("None of the features are genes: all are antibodies or other tags.")
+    return genes
