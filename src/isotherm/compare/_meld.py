@@ -17,6 +17,7 @@ from isotherm.core import (
     check_integer,
     check_memory,
     check_number,
+    examples,
     scale_both,
     sparse_product,
     working,
@@ -222,7 +223,7 @@ def _check_labels(labels: pd.Categorical) -> None:
     n_cells, n_labels = len(labels), len(labels.categories)
     if n_labels < 2:
         raise ValueError(
-            f"MELD compares at least 2 labels, but all cells are in 1 class, {labels.categories[0]!r}."
+            f"MELD compares 2 labels or more, but there is 1 class: {examples(labels.categories)}."
         )
     if n_labels > max(50, n_cells / 2):
         raise ValueError(

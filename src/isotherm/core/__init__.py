@@ -12,7 +12,8 @@ from isotherm.core._checks import (
 )
 from isotherm.core._compiled import compiled
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
-from isotherm.core._kmeans import group_means, kmeans, nearest_center, squared_norms
+from isotherm.core._groups import group_means, members, number_by_size
+from isotherm.core._kmeans import kmeans, nearest_center, squared_norms
 from isotherm.core._matrix import Matrix, as_matrix, csr_rows
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
@@ -42,8 +43,10 @@ __all__ = [
     "group_means",
     "imap",
     "kmeans",
+    "members",
     "nearest_center",
     "normalize_rows",
+    "number_by_size",
     "pca",
     "positions_of",
     "scale_both",

@@ -59,7 +59,8 @@ def check_memory(n_bytes: float, what: str, way_out: str) -> None:
     available = psutil.virtual_memory().available
     if n_bytes > available:
         raise MemoryError(
-            f"{what} needs {n_bytes / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is free. {way_out}"
+            f"{what} needs {n_bytes / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is free. "
+            + way_out
         )
 
 

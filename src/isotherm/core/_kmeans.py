@@ -1,9 +1,8 @@
 """A quick k-means, for cutting data into many small, compact groups."""
 
 import numpy as np
-from scipy import sparse
 
-from isotherm.core._products import sparse_product
+from isotherm.core._groups import group_means
 from isotherm.core._work import blocks, each
 
 _SAMPLE_PER_CENTER = 24
@@ -53,9 +52,3 @@ def kmeans(
         centers = group_means(sample, labels)
     used, labels = np.unique(nearest_center(points, centers)[0], return_inverse=True)
     return centers[used], labels
-
-
-def group_means(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """The mean row of each group, for labels that run from 0 with none unused."""
-    weights = 1 / np.bincount(labels)[labels]
-    return sparse_product(sparse.csr_array((weights, (labels, np.arange(len(labels))))), values)

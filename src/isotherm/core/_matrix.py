@@ -221,7 +221,7 @@ def _as_floats(X: Any, name: str) -> Any:
         or X.dtype == np.float32
         or (
             X.dtype.kind in "iu"
-            and -(2**24) <= stored.min(initial=0)
+            and stored.min(initial=0) >= -(2**24)
             and stored.max(initial=0) <= 2**24
         )
     )

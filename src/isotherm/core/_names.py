@@ -45,7 +45,8 @@ def align(values: Any, names: pd.Index | None, what: str, kind: str = "cell") ->
         return slice(None)
     if len(missing := names.difference(index, sort=False)):
         raise ValueError(
-            f"{len(missing):,} of {len(names):,} {kind}s are missing from {what}: {examples(missing)}."
+            f"{len(missing):,} of {len(names):,} {kind}s are missing from {what}: "
+            f"{examples(missing)}."
         )
     if not index.is_unique:
         repeated = examples(index[index.duplicated()].unique())

@@ -24,7 +24,7 @@ def sparse_product(
 
 
 def symmetric_product(left: np.ndarray, right: np.ndarray, flush_below: float = 0) -> np.ndarray:
-    """left @ right.T for half the work, where it is known to be symmetric.
+    """The product left @ right.T for half the work, where it is known to be symmetric.
 
     For non-negative factors, `flush_below` zeroes tiny results, as denormal numbers are slow.
     """

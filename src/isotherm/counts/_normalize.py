@@ -28,7 +28,7 @@ def describe_values(X: Any) -> Literal["counts", "abundances", "transformed"]:
 def _check_non_negative(counts: Matrix) -> None:
     if (least := counts.summary.lows.min()) < 0:
         raise ValueError(
-            f"Negative values in data: counts go down to {least:.3g}. Pass raw counts, not scaled ones."
+            f"Negative values in data: counts go down to {least:.3g}. Pass raw counts."
         )
 
 

@@ -1,5 +1,6 @@
 """Powers of the random walk, and how many steps of it to take."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,7 @@ class Walk:
 
     def _double(self) -> None:
         self._half = self._power
-        self._power = symmetric_product(self._half, self._half, self._flush)
+        self._power = self._times(self._half, self._half)
         self._t *= 2
 
     def _transitions(self, power: np.ndarray) -> np.ndarray:
@@ -52,38 +53,40 @@ class Walk:
 
     def after(self, t: int) -> np.ndarray:
         """Where t steps lead from each node. A walk can be run once."""
-        product = None
-        while True:
+        factors = []
+        # Once all but mixed, more steps would keep the map's shape and drown it in rounding.
+        mixed = 1 + 1e5 * np.finfo(self._power.dtype).eps
+        while 2 * self._t <= t:
+            if np.trace(self._power) < mixed:
+                return self._transitions(self._power)
             if t & self._t:
-                product = (
-                    self._power
-                    if product is None
-                    else symmetric_product(product, self._power, self._flush)
-                )
-            if 2 * self._t > t:
-                assert product is not None
-                return self._transitions(product)
+                factors = [reduce(self._times, factors, self._power)]
             self._double()
+        return self._transitions(reduce(self._times, factors, self._power))
 
-    def until_settled(self) -> tuple[np.ndarray, list[Spread]]:
+    def until_settled(self) -> tuple[np.ndarray, int, list[Spread]]:
         """Walk until noise has died away and the map's far ends can see each other.
 
         The first needs few effective modes. The second needs nearly every pair above `FLOOR`,
-        without which all long distances look the same. Clusters that barely touch can stall
-        either measure, and then that measure counts as met: walking on would only shrink them.
+        without which all long distances look the same. If the modes stop falling before then, what
+        is left are clusters that barely touch, and walking on would only shrink them to dots.
         """
         history = [self._spread()]
         for _ in range(_MAX_DOUBLINGS):
             self._double()
             history.append(self._spread())
             before, now = history[-2:]
-            is_smooth = now.modes <= _FEW_MODES or now.modes > 0.85 * before.modes
-            is_joined = now.unreached <= _UNREACHED or (
-                1 - now.unreached < 1.02 * (1 - before.unreached)
-            )
-            if is_smooth and is_joined:
+            is_stuck = 1 - now.unreached < 1.02 * (1 - before.unreached)
+            # A single step has negative eigenvalues, which spoil its count of modes.
+            has_stalled = before.t > 1 and now.modes > 0.85 * before.modes
+            if has_stalled and (now.unreached < 0.55 or is_stuck):
+                return self._transitions(self._half), before.t, history
+            if now.modes <= _FEW_MODES and (now.unreached <= _UNREACHED or is_stuck):
                 break
-        return self._transitions(self._power), history
+        return self._transitions(self._power), self._t, history
+
+    def _times(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return symmetric_product(left, right, self._flush)
 
     def _spread(self) -> Spread:
         flat = self._power.ravel()

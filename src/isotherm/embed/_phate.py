@@ -17,13 +17,16 @@ from isotherm.core import (
     check_integer,
     check_memory,
     check_number,
+    members,
+    number_by_size,
     pca,
     sparse_product,
     symmetric_product,
+    without_diagonal,
     working,
 )
 from isotherm.embed._arrange import arrange
-from isotherm.embed._clusters import cluster_points
+from isotherm.embed._clusters import k_clusters, natural_clusters
 from isotherm.embed._diffusion import Spread, Walk, entropy_knee, potential
 from isotherm.embed._mds import classical_mds, nonmetric_mds, sgd_mds, smacof
 from isotherm.graph import Graph, GraphEstimator, check_metric, find_landmarks
@@ -52,7 +55,8 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         needs memory for several cells-by-cells matrices.
     t
         Steps of the walk. "auto" (isotherm's own rule) takes the first power of two at which about
-        20 or fewer modes remain and 98% of pairs have been reached. "knee" is the published rule.
+        20 or fewer modes remain and 98% of pairs have been reached, or at which only
+        separate clusters remain. "knee" is the published rule.
     gamma
         From -1 to 1: 1 is the log potential, 0 the square root, -1 the probabilities themselves.
     mds
@@ -131,7 +135,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None) -> "PHATE":
-        """Map X: cells by features (array, sparse, DataFrame, AnnData), `Neighbors` or a `Graph`."""
+        """Map X: cells by features (array, sparse, DataFrame, AnnData), `Neighbors` or `Graph`."""
         self._check_settings()
         seed = self._seed()
         with working(self.n_jobs, self.verbose):
@@ -190,19 +194,43 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
             return potentials
         return potentials[:, self._transitions.indices[pd.unique(self.graph_.nodes)]]
 
-    def cluster(self, n_clusters: int | str = "auto", *, max_clusters: int = 9) -> np.ndarray:
+    def cluster(self, n_clusters: int | str = "auto", *, max_clusters: int = 20) -> np.ndarray:
         """Label the cells by k-means on the potential, numbering clusters from the largest.
 
-        "auto" takes the number from 2 to `max_clusters` with the best silhouette.
+        "auto" splits each connected component into its share of `max_clusters` at most. It takes
+        the best silhouette, with a head start for up to 8 clusters since a bare silhouette nearly
+        always favours 2, and leaves a component whole if every split would cut many links.
         """
         check_is_fitted(self)
+        check_integer("n_clusters", n_clusters, also=["auto"])
+        check_integer("max_clusters", max_clusters, 2)
         with working(self.n_jobs, self.verbose):
-            landmarks = Matrix(self._whole_potential())
-            scores = pca(landmarks, _CLUSTER_DIMENSIONS, self._fit_seed).transform(landmarks)
-            points = sparse_product(self._transitions, np.pad(scores, ((0, 0), (0, 1))))
-            labels = cluster_points(points, n_clusters, max_clusters, self._fit_seed)
-        labels = self.graph_.spread(labels)
-        return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+            if isinstance(n_clusters, str):
+                labels = self._natural_clusters(max_clusters)
+            else:
+                points = sparse_product(self._transitions, self._reduced(self._whole_potential()))
+                labels = k_clusters(points, n_clusters, self._fit_seed)
+        return number_by_size(self.graph_.spread(labels))
+
+    def _natural_clusters(self, max_clusters: int) -> np.ndarray:
+        graph, scores = self.graph_, np.vstack([self._reduced(part) for part in self._potentials])
+        points, links = (
+            sparse_product(self._transitions, scores),
+            without_diagonal(graph.node_kernel),
+        )
+        labels = graph.node_components * max_clusters
+        for nodes in members(graph.node_components):
+            own = links if len(nodes) == graph.n_nodes else links[nodes][:, nodes]
+            share = len(nodes) / graph.n_nodes
+            labels[nodes] += natural_clusters(
+                points[nodes], own, max_clusters, share, self._fit_seed
+            )
+        return labels
+
+    def _reduced(self, potentials: np.ndarray) -> np.ndarray:
+        landmarks = Matrix(potentials)
+        scores = pca(landmarks, _CLUSTER_DIMENSIONS, self._fit_seed).transform(landmarks)
+        return np.pad(scores, ((0, 0), (0, _CLUSTER_DIMENSIONS - scores.shape[1])))
 
     def _check_settings(self) -> None:
         check_integer("n_components", self.n_components)
@@ -234,8 +262,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         dtype = np.float64 if self.n_landmark is None or kernel.shape[0] <= 500 else np.float32
         dense = np.divide(kernel, kernel.max(), out=np.empty(kernel.shape, dtype))
         if self.t == "auto":
-            ends, history = Walk(dense).until_settled()
-            return ends, history[-1].t, history
+            return Walk(dense).until_settled()
         t = entropy_knee(dense / dense.sum(axis=1)[:, None]) if self.t == "knee" else int(self.t)
         return Walk(dense).after(t), t, []
 

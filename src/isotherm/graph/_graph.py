@@ -20,6 +20,7 @@ from isotherm.core import (
     check_number,
     group_means,
     normalize_rows,
+    number_by_size,
     scale_both,
     sparse_product,
     without_diagonal,
@@ -206,8 +207,7 @@ class Graph:
     def node_components(self) -> np.ndarray:
         """The connected component of each node, numbered from the largest."""
         # In a symmetric graph strong components are the weak ones, and need no transpose.
-        labels = connected_components(self.node_kernel, connection="strong")[1]
-        return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+        return number_by_size(connected_components(self.node_kernel, connection="strong")[1])
 
     def walk(self, dtype: Any = np.float64) -> sparse.csr_array:
         """One step of the random walk between nodes."""
@@ -255,7 +255,7 @@ class Graph:
         return diffuse
 
     def beside(self, matrix: Matrix) -> "Graph":
-        """This graph with its cells in the order of the matrix's rows, by name if both have any."""
+        """The graph with its cells in the order of the matrix's rows, by name if both have any."""
         if matrix.shape[0] != self.n_cells:
             raise ValueError(
                 f"The graph has {self.n_cells:,} cells, but X has {matrix.shape[0]:,}."

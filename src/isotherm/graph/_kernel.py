@@ -36,7 +36,8 @@ class Kernel:
             knn = max(1, min(DEFAULT_KNN, n_cells - 1, knn_max or DEFAULT_KNN))
         elif knn >= n_cells:
             raise ValueError(
-                f"knn={knn} needs at least {knn + 1} different cells, but X has {n_cells}. Lower knn."
+                f"knn={knn} needs at least {knn + 1} different cells, but X has {n_cells}. "
+                "Lower knn."
             )
         return cls(int(knn), decay, knn_max)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from isotherm.core import Matrix, compiled, csr_rows, kmeans, normalize_rows, pca
+from isotherm.core import Matrix, compiled, csr_rows, kmeans, members, normalize_rows, pca
 from isotherm.graph._graph import Graph
 from isotherm.graph._neighbors import radial_order
 
@@ -57,9 +57,8 @@ def find_landmarks(graph: Graph, n_landmark: int, seed: int, *, random: bool = F
     sizes = np.bincount(graph.node_components)
     floor = max(1, min(_MIN_PER_COMPONENT, n_landmark // (2 * len(sizes))))
     shares = np.minimum(sizes, np.maximum(floor, n_landmark * sizes // graph.n_nodes))
-    members = np.split(np.argsort(graph.node_components, kind="stable"), sizes.cumsum()[:-1])
     labels, used = np.empty(graph.n_nodes, np.int32), 0
-    for nodes, share in zip(members, shares, strict=True):
+    for nodes, share in zip(members(graph.node_components), shares, strict=True):
         if share < len(nodes):
             points = features[nodes]
             order = radial_order(points)

@@ -16,6 +16,7 @@ from isotherm.core import (
     compiled,
     each,
     kmeans,
+    members,
     squared_norms,
     working,
 )
@@ -143,7 +144,7 @@ class Index:
         flat = np.ptp(points, axis=1) == 0 if self.metric == "correlation" else ~points.any(axis=1)
         if flat.any():
             raise ValueError(
-                f"The {self.metric} distance is undefined for {flat.sum():,} of the rows, which are "
+                f"The {self.metric} distance is undefined for {flat.sum():,} rows, which are "
                 f"{'constant' if self.metric == 'correlation' else 'all zero'}. Remove them."
             )
         if self.metric == "correlation":
@@ -158,7 +159,7 @@ class Index:
         order = leaves_list(linkage(centers, "ward")) if len(centers) > 1 else [0]
         self._home = np.argsort(order)[labels]
         self._centers = centers[order].astype(standard.dtype) * self._unit + self._origin
-        self._groups = _members(self._home, len(centers))
+        self._groups = members(self._home, len(centers))
 
     def _calibrate(self, k: int, seed: int) -> None:
         """Choose the number of probes on one sample, and measure the recall on another."""
@@ -229,7 +230,7 @@ class Index:
             sizes[probes].cumsum(axis=1) - sizes[probes] < k
         )
         asking, rank = np.nonzero(wanted)
-        visitors = _members(probes[wanted], n_groups)
+        visitors = members(probes[wanted], n_groups)
         # The nearest groups go first: they set a tight limit, which makes the rest cheap to reject.
         visited, n_visitors = np.unique(probes[wanted], return_counts=True)
         mean_ranks = np.bincount(probes[wanted], rank)[visited] / n_visitors
@@ -239,9 +240,8 @@ class Index:
         shortlist = Shortlist(len(queries), k)
         dtype = np.float64 if self.exact else np.float32
         for group, asking in self._visits(queries, k):
-            members = self._groups[group]
-            for tile in blocks(len(members), 2**21 // len(asking)):
-                ids = members[tile]
+            for tile in blocks(len(self._groups[group]), 2**21 // len(asking)):
+                ids = self._groups[group][tile]
                 if self._by_product:
                     center = self._centers[group]
                     scores = self._squares(queries, asking, self._points, ids, center, dtype)
@@ -273,13 +273,6 @@ def _metric_options(points: np.ndarray, metric: Any) -> dict[str, np.ndarray]:
     if metric == "mahalanobis":
         return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(points.T)))}
     return {}
-
-
-def _members(labels: np.ndarray, n_groups: int) -> list[np.ndarray]:
-    """The positions that carry each label."""
-    narrow = labels.astype(np.min_scalar_type(n_groups))  # 16-bit keys get a radix sort
-    ends = np.bincount(labels, minlength=n_groups).cumsum()
-    return np.split(np.argsort(narrow, kind="stable"), ends[:-1])
 
 
 @compiled

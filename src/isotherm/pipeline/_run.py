@@ -51,7 +51,7 @@ def _check(adata: AnnData, settings: Settings) -> np.ndarray:
     check_number("beta", settings.beta)
     if adata.n_obs < 3 or not adata.n_vars:
         raise ValueError(
-            f"A map needs at least 3 cells and 1 gene, but there are {adata.n_obs} and {adata.n_vars}."
+            f"A map needs at least 3 cells and 1 gene, not {adata.n_obs} and {adata.n_vars}."
         )
     for name in settings.columns():
         column(adata, name)

@@ -86,7 +86,9 @@ def overview(adata: AnnData, *, genes: Any = None) -> Figure:
     panels += [partial(_gene_panel, gene=gene) for gene in shown[: min(n_genes, 9)]]
     n_columns = min(3, max(1, len(panels)))
     n_rows = max(1, -(-len(panels) // n_columns))
-    figure = Figure((4.8 * n_columns, 3.9 * n_rows), layout="constrained")
+    width, height = np.ptp(np.pad(adata.obsm["X_phate"], ((0, 0), (0, 1)))[:, :2], axis=0)
+    tall = np.clip(4.2 * height / (width or 1), 2.4, 4.2) + 0.5
+    figure = Figure((4.8 * n_columns, tall * n_rows), layout="constrained")
     for place, panel in enumerate(panels or [phate], 1):
         panel(adata, ax=figure.add_subplot(n_rows, n_columns, place))
     return figure
