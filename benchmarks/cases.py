@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import inputs
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score
 
 import isotherm as iso
@@ -33,8 +34,6 @@ def score_map(embedding, data):
 
 def score_smoothing(values, data):
     """The share of the smoothed values' variance that is linear in the noise-free positions."""
-    from sklearn.linear_model import LinearRegression
-
     truth, values = data["truth"][:20_000], values[:20_000]
     return f"R² on the truth {LinearRegression().fit(truth, values).score(truth, values):.3f}"
 

@@ -19,7 +19,8 @@ def top_eigenpairs(
     noise = 30 * np.finfo(start.dtype).eps
     block = apply(start)
     block = _orthonormal(block, noise * np.linalg.norm(block, axis=0).max())
-    basis, projected, values = block, np.zeros((0, 0)), np.zeros(0)
+    basis, projected = block, np.zeros((0, 0))
+    values: np.ndarray = np.zeros(0)
     if not block.size:
         return values, basis
     for _ in range(_MAX_STEPS):

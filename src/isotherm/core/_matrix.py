@@ -206,7 +206,7 @@ def _as_floats(X: Any, name: str) -> Any:
     elif hasattr(X, "compute"):  # a Dask array
         X = X.compute()
     if np.ma.isMaskedArray(X):
-        X = X.astype(np.float64).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64), np.nan)
     X = X if sparse.issparse(X) else np.asarray(X)
     if X.ndim != 2:
         raise ValueError(

@@ -1,5 +1,6 @@
 """What denoisers share: values that are apart from the graph, chosen genes, and new cells."""
 
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,13 @@ FEWER_GENES = "Choose genes with genes=[...]."
 
 
 # scikit-learn's output wrapper would demand X, and would name every gene even if few are returned.
-class Denoiser(OneToOneFeatureMixin, TransformerMixin, GraphEstimator, auto_wrap_output_keys=None):
+class Denoiser(
+    OneToOneFeatureMixin,
+    TransformerMixin,
+    GraphEstimator,
+    ABC,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+):
     """Subclasses supply `_fit`, `_locate` and `_denoise`."""
 
     def __sklearn_tags__(self) -> Tags:
@@ -89,15 +96,16 @@ class Denoiser(OneToOneFeatureMixin, TransformerMixin, GraphEstimator, auto_wrap
         check_memory(size, f"Denoising {len(chosen):,} genes in {n_cells:,} cells", FEWER_GENES)
         return chosen
 
+    @abstractmethod
     def _fit(self, matrix: Matrix, graph: Any, seed: int) -> Graph:
-        raise NotImplementedError
+        """Choose the smoothing, and return the graph with its cells in the matrix's order."""
 
+    @abstractmethod
     def _locate(self, cells: Matrix) -> Matrix:
         """New cells as the graph saw the training cells."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _denoise(
         self, cells: Matrix, chosen: Any, extension: sparse.csr_array | None
     ) -> np.ndarray:
         """The chosen genes of the training cells or, given their `extension`, of new cells."""
-        raise NotImplementedError

@@ -141,8 +141,8 @@ class MAGIC(Denoiser):
             )
 
         if chosen is None:
-            scores = Matrix(self._smooth_scores()[0])
-            return deliver(pca(scores, scores.shape[1]).transform(scores))
+            smooth = Matrix(self._smooth_scores()[0])
+            return deliver(pca(smooth, smooth.shape[1]).transform(smooth))
         if self.solver == "approximate":
             scores, loadings = (part.astype(cells.dtype) for part in self._smooth_scores())
             out = deliver(scores) @ loadings[chosen].T

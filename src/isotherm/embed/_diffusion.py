@@ -53,7 +53,7 @@ class Walk:
 
     def after(self, t: int) -> np.ndarray:
         """Where t steps lead from each node. A walk can be run once."""
-        factors = []
+        factors: list[np.ndarray] = []
         # Once all but mixed, more steps would keep the map's shape and drown it in rounding.
         mixed = 1 + 1e5 * np.finfo(self._power.dtype).eps
         while 2 * self._t <= t:

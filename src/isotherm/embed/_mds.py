@@ -107,7 +107,7 @@ def _guttman_rows(distances: np.ndarray, first: int, axes: np.ndarray, out: np.n
             plotted = np.sqrt(ratios[j])
             error += (distances[row, j] - plotted) * (distances[row, j] - plotted)
             ratios[j] = distances[row, j] / plotted
-        stress += error
+        stress += float(error)
         for axis in range(n_axes):
             own, total = axes[axis, first + row], np.float32(0)
             for j in range(n):

@@ -95,7 +95,7 @@ class GraphEstimator(BaseEstimator):
         self.graph_ = graph
         self.knn_ = None if graph.settings is None else graph.settings.knn
         self.n_features_in_ = self._input.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if self._input.features is not None and self._input.features.inferred_type == "string":
             self.feature_names_in_ = self._input.features.to_numpy(dtype=object)
 

@@ -78,7 +78,7 @@ class Kernel:
             values = np.exp(-np.minimum(exponents, 20))
             out[rows] = np.where(values < _SMALLEST_AFFINITY, 0, values)
 
-        each(fill, blocks(len(out), 2**17 // out.shape[1]))
+        each(fill, blocks(len(out), 2**17 // distances.shape[1]))
         return out
 
     def _bandwidths(self, distances: np.ndarray) -> np.ndarray:

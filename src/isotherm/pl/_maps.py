@@ -57,7 +57,7 @@ def meld(
     name = table.columns[-1] if level is None else _stored_name(level)
     likelihood = table.iloc[:, positions_of(name, table.columns, table.shape[1], "level")[0]]
     even = 1 / table.shape[1]
-    style = {
+    style: dict[str, Any] = {
         "cmap": "coolwarm",
         "norm": TwoSlopeNorm(even, 0, 1),
         "title": f"Relative likelihood of {name}",
@@ -80,7 +80,7 @@ def overview(adata: AnnData, *, genes: Any = None) -> Figure:
         panels += [
             partial(meld, level=level) for level in (levels[1:] if len(levels) == 2 else levels[:4])
         ]
-    denoised = next((adata.obsm[key].columns for key in _DENOISED if key in adata.obsm), [])
+    denoised: Any = next((adata.obsm[key].columns for key in _DENOISED if key in adata.obsm), [])
     shown = list(dict.fromkeys([*map(_stored_name, genes or ()), *denoised]))
     n_genes = max(len(genes or ()), 3 + -len(panels) % 3 if panels[1:] else 2)
     panels += [partial(_gene_panel, gene=gene) for gene in shown[: min(n_genes, 9)]]

@@ -1,5 +1,6 @@
 """Points coloured by a label or a number."""
 
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
@@ -34,20 +35,21 @@ def scatter(
     order = np.random.default_rng(0).permutation(len(points))
     size = float(np.clip(14_000 / len(points), 0.3, 25))
     style = {"s": size, "linewidths": 0, "rasterized": True} | style
+    draw: Any = partial(ax.scatter, *points[order].T)
     if color is None:
-        ax.scatter(*points[order].T, **({"color": _PALETTE[0]} | style))
+        draw(**({"color": _PALETTE[0]} | style))
     elif pd.api.types.is_numeric_dtype(color) and not pd.api.types.is_bool_dtype(color):
         numbers = color.to_numpy(dtype=float, na_value=np.nan)[order]
         style["cmap"] = mpl.colormaps.get_cmap(style.get("cmap", "viridis")).with_extremes(
             bad=_MISSING
         )
-        drawn = ax.scatter(*points[order].T, c=numbers, plotnonfinite=True, **style)
+        drawn = draw(c=numbers, plotnonfinite=True, **style)
         bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((1.03, 0.25, 0.03, 0.5)))
         bar.ax.set_frame_on(False)
     else:
         labels = pd.Categorical(color).remove_unused_categories()
         colors = _colors(len(labels.categories))
-        ax.scatter(*points[order].T, c=colors[labels.codes[order]], **style)
+        draw(c=colors[labels.codes[order]], **style)
         _legend(ax, list(map(str, labels.categories)), colors)
     ax.set_title(title, parse_math=False, fontsize=11)
     ax.set(xticks=[], yticks=[], **({"zticks": []} if points.shape[1] == 3 else {}))
