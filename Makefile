@@ -1,0 +1,32 @@
+# Each target sets up what it needs in .venv. Choose the interpreter with PYTHON=python3.13.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/base.installed
+	$(BIN)/isotherm demo --overwrite
+
+test: .venv/test.installed
+	$(BIN)/pytest
+
+lint: .venv/lint.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv/base.installed
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base.installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/%.installed: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[$*]'
+	touch $@

@@ -1,0 +1,168 @@
+import re
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.image import imread
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+import isotherm as iso
+from isotherm.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    """Save cells, run the command on them, and return its status and what it printed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(cells, *options):
+        if cells is not None:
+            with anndata.settings.override(allow_write_nullable_strings=True):
+                cells.write_h5ad("in.h5ad")
+        return main(["run", "in.h5ad", "-o", "out", *options]), *capsys.readouterr()
+
+    return run
+
+
+def result():
+    return iso.read("out/result.h5ad")
+
+
+def test_the_main_job(run, cells):
+    cells.X = sparse.diags(1.0 * (np.arange(600) >= 4)) @ cells.X
+    cells.layers["spliced"] = cells.X
+    status, out, err = run(cells, "--condition", "condition", "--n-denoised", "10")
+    assert (status, err) == (0, "")
+    assert "4 cells removed: empty" in out
+    saved = result()
+    assert_array_equal(saved.X.toarray(), cells.X[4:].toarray())
+    assert "spliced" in saved.layers
+    assert iso.embed.purity(saved.obsm["X_phate"], saved.obs["branch"]) > 0.6
+    assert saved.obs["phate_cluster"].nunique() > 1
+    assert saved.obsm["magic"].shape == (596, 10)
+    assert_allclose(saved.obsm["meld_likelihood"].sum(axis=1), 1)
+    assert saved.uns["run"]["params"]["n_denoised"] == 10
+    assert imread("out/map.png").std() > 0.05
+
+
+def test_without_a_condition_nothing_is_compared(run, cells):
+    _, out, _ = run(cells, "--genes", "gene7,gene8", "gene9", "--n-denoised", "0")
+    assert "nothing was compared" in out
+    assert "meld_likelihood" not in result().obsm
+    assert result().obsm["magic"].columns.tolist() == ["gene7", "gene8", "gene9"]
+
+
+def test_layer_and_representation_choose_the_input(run, cells):
+    run(cells)
+    expected = result().obsm["X_phate"]
+    cells.layers["counts"], cells.X = cells.X, cells.X[::-1].log1p()
+    run(cells, "--layer", "counts", "--overwrite")
+    assert_allclose(result().obsm["X_phate"], expected)
+    run(cells, "--use-rep", "latent", "--overwrite")
+    assert_allclose(result().obsm["X_phate"], iso.PHATE().fit_transform(cells.obsm["latent"]))
+
+
+def test_antibodies_change_nothing(run, cells):
+    run(cells)
+    expected = result().obsm["X_phate"]
+    tags = np.random.default_rng(0).poisson(5000 * np.random.default_rng(1).random((600, 5)))
+    kinds = ["Gene Expression"] * cells.n_vars + ["Antibody Capture"] * 5
+    var = pd.DataFrame({"feature_types": kinds}, [*cells.var_names, *"ABCDE"])
+    both = anndata.AnnData(np.hstack([cells.X.toarray(), tags]), cells.obs, var)
+    assert "5 features not used: antibodies" in run(both, "--overwrite")[1]
+    assert_allclose(result().obsm["X_phate"], expected, atol=1e-3)
+
+
+def test_log_values_are_not_normalised_again(run, cells):
+    cells.X = cells.X.log1p()
+    assert "not raw counts" in run(cells)[1]
+    assert_allclose(result().obsm["X_phate"], iso.PHATE().fit_transform(cells.X), atol=1e-3)
+
+
+def test_a_rerun_on_a_result_keeps_nothing_stale(run, cells):
+    run(cells, "--condition", "condition")
+    assert run(result(), "--overwrite", "--quiet") == (0, "", "")
+    assert "meld_likelihood" not in result().obsm
+    assert "condition" in result().obs
+
+
+def with_nan(cells):
+    cells.X.data[5] = np.nan
+    return cells
+
+
+def with_gap(cells):
+    cells.obs.loc["cell3", "condition"] = np.nan
+    return cells
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (with_nan, [], "1 NaN or infinite value, the first at cell 'cell0'"),
+        (lambda cells: cells[:2].copy(), [], "at least 3 cells"),
+        (with_gap, ["--condition", "condition"], "missing for 1 of 600 cells"),
+        (None, ["--condition", "Condition"], "no 'Condition' in obs. Did you mean 'condition'"),
+        (None, ["--layer", "counts"], "no 'counts' in layers"),
+        (None, ["--use-rep", "pca"], "no 'pca' in obsm"),
+        (None, ["--genes", "gene7x"], "No gene is named 'gene7x'"),
+        (None, ["--knn", "600"], "knn=600 needs at least 601"),
+        (None, ["--min-genes", "999"], "No cell passes quality control"),
+        (None, ["--max-mito", "20"], "max_mito must be"),
+        (None, ["--knn", "many"], "--knn"),
+        (None, ["--kn", "3"], "Unknown option"),
+    ],
+)
+def test_bad_input_gives_one_line_and_writes_nothing(
+    run, cells, tmp_path, change, options, message
+):
+    status, _, err = run(change(cells) if change else cells, *options)
+    assert status != 0
+    assert message in err
+    assert err.count("\n") == 1
+    assert [file.name for file in tmp_path.iterdir()] == ["in.h5ad"]
+
+
+def test_a_file_that_is_not_what_it_claims(run, cells, tmp_path):
+    file = tmp_path / "in.h5ad"
+    assert "does not exist" in run(None)[2]
+    file.write_text("gene,a,b\n")
+    assert "not an .h5ad file" in run(None)[2]
+    h5py.File(file, "w").close()
+    assert "no obs and var" in run(None)[2]
+    run(cells, "--knn", "0")
+    file.write_bytes(file.read_bytes()[:20_000])
+    assert "is damaged" in run(None)[2]
+    assert list(tmp_path.iterdir()) == [file]
+
+
+def test_an_existing_folder_is_kept(run, cells, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "notes.txt").write_text("mine")
+    status, _, err = run(cells)
+    assert status == 1
+    assert "already exists" in err
+    assert run(cells, "--overwrite")[0] == 0
+    assert (tmp_path / "out" / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize(("fault", "code"), [(OSError("Disk full"), 1), (KeyboardInterrupt, 130)])
+def test_a_failure_while_writing_leaves_nothing(run, cells, tmp_path, monkeypatch, fault, code):
+    def fail(*args, **options):
+        raise fault
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", fail)
+    assert run(cells)[0] == code
+    assert [file.name for file in tmp_path.iterdir()] == ["in.h5ad"]
+
+
+def test_the_demo_recovers_its_truth(tmp_path, capsys):
+    assert main(["demo", "-o", str(tmp_path / "demo")]) == 0
+    lines = re.findall(r"(?m)^  (\d\.\d\d)  (.*)", capsys.readouterr().out)
+    scores = {name: float(score) for score, name in lines}
+    measured = scores.pop("Measured genes correlate with the truth")
+    assert min(scores.values()) > 0.8
+    assert scores["Denoised genes correlate with the truth"] > measured + 0.05

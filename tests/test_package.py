@@ -1,0 +1,50 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import isotherm as iso
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def in_new_process(code, **environment):
+    command = [sys.executable, "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_import_and_help_load_nothing_heavy():
+    code = "import sys, isotherm.cli as c; c.main(['run', '--help']); print(*sys.modules)"
+    printed = in_new_process(code).split()
+    assert "--condition" in printed
+    assert not {"numpy", "pandas", "numba", "sklearn", "matplotlib"} & set(printed)
+
+
+def test_a_second_process_compiles_nothing():
+    code = (
+        "import isotherm as iso; "
+        "iso.pipeline.run(iso.datasets.experiment(2200, 150), condition='condition')"
+    )
+    in_new_process(code)
+    log = in_new_process(code, NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in log
+    assert "data saved" not in log
+
+
+def test_every_public_name_loads():
+    assert all(getattr(iso, name).__doc__ for name in iso.__all__)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
+    text = page.read_text()
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
