@@ -23,7 +23,7 @@ def manifolds_rs(data):
     from manifolds_rs import PHATE, PhateDiffusion
     from sklearn.decomposition import PCA
 
-    diffusion = PhateDiffusion(n_landmarks=2000, landmark_method="random")
+    diffusion = PhateDiffusion(n_landmarks=2000, landmark_method="density")
     model = PHATE(k=5, ann="ivf", mds="classic", diffusion_params=diffusion)
     pca = PCA(100, svd_solver="covariance_eigh")
     return lambda: model.fit_transform(pca.fit_transform(data["X"].toarray()).astype(np.float32))

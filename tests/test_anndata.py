@@ -73,7 +73,7 @@ def test_measured_data_is_left_alone_and_a_repeat_is_the_same(cells):
     pd.testing.assert_frame_equal(cells.obsm["magic"], first)
     assert first.columns.tolist() == ["gene9", "gene2"]
     assert "magic" not in cells.layers
-    assert (cells.X != counts).nnz == (cells.raw.X != counts).nnz == 0
+    assert (counts != cells.X).nnz == (counts != cells.raw.X).nnz == 0
 
 
 def test_copy_leaves_the_input_alone(normalized):

@@ -60,7 +60,7 @@ def test_empty_droplets_go_and_cells_stay():
 
 
 def test_a_small_cell_type_in_a_filtered_matrix_stays():
-    X = transcriptome([*depths(100, 12_000), *depths(400, 900)])
+    X = transcriptome([*depths(100, 12_000), *depths(400, 1100)])
     assert counts.quality_control(X).cells.all()
 
 

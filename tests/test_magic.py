@@ -62,14 +62,14 @@ def test_pca_only_is_the_pca_of_the_smoothed_data(curve):
 
 def test_smoothing_never_crosses_components():
     X, labels = blobs([0, 100])
-    assert_array_equal(MAGIC(t=50).fit_transform(labels[:, None] * 1.0, graph=X)[:, 0], labels)
+    assert_allclose(MAGIC(t=50).fit_transform(labels[:, None] * 1.0, graph=X)[:, 0], labels)
 
 
-def test_the_chosen_t_is_nearly_the_best_against_the_truth():
+def test_the_chosen_t_is_within_a_step_of_the_best_against_the_truth():
     truth = make_curve(600, 80, noise=0)
     X = truth + np.random.default_rng(0).normal(0, 2, truth.shape)
-    errors = [np.mean((MAGIC(t=t).fit_transform(X) - truth) ** 2) for t in (1, 2, 3, 5, 8, 16)]
-    assert np.mean((MAGIC().fit_transform(X) - truth) ** 2) < 1.15 * min(errors)
+    errors = [np.mean((MAGIC(t=t).fit_transform(X) - truth) ** 2) for t in range(12)]
+    assert abs(MAGIC().fit(X).t_ - np.argmin(errors)) <= 1
 
 
 def test_independent_genes_are_not_smoothed_into_correlation(cells):

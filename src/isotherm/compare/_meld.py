@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import TransformerMixin
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -164,6 +164,8 @@ class MELD(TransformerMixin, GraphEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The labels, as text."""
         check_is_fitted(self)
+        # scikit-learn's public way to check `input_features` against the fit.
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return self.densities_.columns.astype(str).to_numpy(dtype=object)
 
     def densities(self, graph: Graph, labels: pd.Categorical) -> np.ndarray:
@@ -209,6 +211,7 @@ class MELD(TransformerMixin, GraphEstimator):
         check_choice("filter", self.filter, ["heat", "laplacian"])
         check_choice("solver", self.solver, ["chebyshev", "exact"])
         check_choice("lap_type", self.lap_type, ["combinatorial", "normalized"])
+        check_choice("sample_normalize", self.sample_normalize, [True, False])
         check_integer("chebyshev_order", self.chebyshev_order, also=[None])
         if self.solver == "exact" and self.chebyshev_order is not None:
             raise ValueError("chebyshev_order has no effect with solver='exact'. Leave one out.")

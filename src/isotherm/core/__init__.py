@@ -19,7 +19,7 @@ from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import sparse_product, symmetric_product
 from isotherm.core._sparse import normalize_rows, scale_both, scale_rows, without_diagonal
-from isotherm.core._work import blocks, each, imap, working
+from isotherm.core._work import blocks, each, imap, single_openmp_thread, working
 
 __all__ = [
     "Matrix",
@@ -51,6 +51,7 @@ __all__ = [
     "positions_of",
     "scale_both",
     "scale_rows",
+    "single_openmp_thread",
     "sparse_product",
     "squared_norms",
     "suggest",

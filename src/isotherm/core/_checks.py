@@ -13,7 +13,7 @@ RandomState = int | np.random.Generator | np.random.RandomState | None
 
 
 def _is_one_of(value: Any, options: Collection[Any]) -> bool:
-    return (value is None or isinstance(value, str)) and value in options
+    return (value is None or isinstance(value, str | bool | np.bool_)) and value in options
 
 
 def _alternatives(options: Collection[Any]) -> str:

@@ -78,6 +78,13 @@ def working(n_jobs: int | None = None, verbose: bool | int | None = None) -> Ite
         _verbose.reset(outer[1])
 
 
+@contextmanager
+def single_openmp_thread() -> Iterator[None]:
+    """For scikit-learn's small jobs, whose own threads ignore `n_jobs` and mostly wait."""
+    with _limit_blas(1), _thread_pools().limit(limits=1, user_api="openmp"):
+        yield
+
+
 def blocks(n: int, size: int) -> list[slice]:
     """Split range(n) into an even number of equal slices of at most `size`, or leave it whole.
 

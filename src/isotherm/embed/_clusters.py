@@ -3,13 +3,35 @@
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
-from sklearn.metrics import pairwise_distances, silhouette_score
 
-from isotherm.core import nearest_center
+from isotherm.core import (
+    imap,
+    members,
+    nearest_center,
+    single_openmp_thread,
+    top_eigenpairs,
+    without_diagonal,
+)
+from isotherm.graph import Graph
 
-_MAX_FITTED, _MAX_SCORED = 3000, 1500
-_HEAD_START, _FAVOURED = 0.04, 8
-_MIN_COHESION = 0.7
+_DIMENSIONS = 30
+_MAX_FITTED = 3000
+_MIN_COHESION = 0.75
+_NEARLY_AS_GOOD = 0.015
+
+
+def principal_scores(potentials: np.ndarray) -> np.ndarray:
+    """The few directions in which potentials differ; the rest would not move a k-means label."""
+    centered = potentials - potentials.mean(axis=0)
+    start = np.random.default_rng(0).standard_normal((len(centered), _DIMENSIONS))
+    squares, vectors = top_eigenpairs(
+        lambda block: centered @ (centered.T @ block),
+        start.astype(centered.dtype),
+        _DIMENSIONS,
+        0.01,
+    )
+    scores = vectors * np.sqrt(np.abs(squares), dtype=vectors.dtype)
+    return np.pad(scores, ((0, 0), (0, _DIMENSIONS - scores.shape[1])))
 
 
 def k_clusters(points: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
@@ -19,31 +41,40 @@ def k_clusters(points: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
         raise ValueError(
             f"n_clusters={n_clusters}, but the potential tells only {n_distinct} cells apart."
         )
-    return nearest_center(points, _fit(sample, n_clusters, seed).cluster_centers_)[0]
+    return _label(points, sample, n_clusters, seed)
 
 
-def natural_clusters(
-    points: np.ndarray, links: sparse.csr_array, max_clusters: int, share: float, seed: int
+def natural_clusters(points: np.ndarray, graph: Graph, max_clusters: int, seed: int) -> np.ndarray:
+    """Labels from 0 with gaps, for which each component is split into as many as its links bear."""
+    links, labels = without_diagonal(graph.node_kernel), graph.node_components * max_clusters
+    for nodes in members(graph.node_components):
+        share = len(nodes) / graph.n_nodes
+        if (most := min(round(max_clusters * share), len(nodes) // 5)) > 1:
+            own = links if share == 1 else links[nodes][:, nodes]
+            labels[nodes] += _split(points[nodes], own, most, share, seed)
+    return labels
+
+
+def _split(
+    points: np.ndarray, links: sparse.csr_array, most: int, share: float, seed: int
 ) -> np.ndarray:
-    """k-means labels with the best silhouette, among those that the `links` bear out.
-
-    The points are one component, which holds `share` of all cells and gets that of `max_clusters`.
-    """
+    """The fewest k-means clusters that nearly maximise the whole graph's modularity (Newman)."""
     points, sample, n_distinct = _prepare(points, _MAX_FITTED, seed)
-    most = min(round(max_clusters * share), n_distinct // 5)  # a silhouette needs several cells
-    distances = pairwise_distances(sample[:_MAX_SCORED])
+    degrees = links.sum(axis=1) / links.data.sum()
 
-    def merit(model: KMeans) -> float:
-        labels = model.labels_[:_MAX_SCORED]
-        score = silhouette_score(distances, labels, metric="precomputed") if np.ptp(labels) else -1
-        return score + _HEAD_START * min(model.n_clusters, _FAVOURED * share)
+    def attempt(k: int) -> tuple[np.ndarray, float]:
+        labels = _label(points, sample, k, seed)
+        crosses = np.repeat(labels, np.diff(links.indptr)) != labels[links.indices]
+        leaving = links.data[crosses].sum() / links.data.sum()
+        by_chance = (np.bincount(labels, degrees) ** 2).sum()
+        # Even noise has some modularity, but its clusters lose most links that chance would lose.
+        is_cohesive = k == 1 or leaving <= (1 - _MIN_COHESION) * (1 - by_chance)
+        return labels, 1 - leaving - share * by_chance if is_cohesive else -np.inf
 
-    models = [_fit(sample, k, seed) for k in range(2, most + 1)]
-    for model in sorted(models, key=merit, reverse=True):
-        labels = nearest_center(points, model.cluster_centers_)[0]
-        if _cohesion(links, labels) >= _MIN_COHESION:
-            return labels
-    return np.zeros(len(points), np.intp)
+    counts = np.unique(np.geomspace(1, min(most, n_distinct), 18).round().astype(int))
+    attempts = list(imap(attempt, counts.tolist()))
+    best = max(modularity for _, modularity in attempts)
+    return next(labels for labels, modularity in attempts if modularity >= best - _NEARLY_AS_GOOD)
 
 
 def _prepare(points: np.ndarray, n_fitted: int, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
@@ -52,13 +83,7 @@ def _prepare(points: np.ndarray, n_fitted: int, seed: int) -> tuple[np.ndarray, 
     return points, sample, len(np.unique(sample.round(5), axis=0))
 
 
-def _fit(sample: np.ndarray, k: int, seed: int) -> KMeans:
-    return KMeans(k, n_init=3, random_state=seed).fit(sample)
-
-
-def _cohesion(links: sparse.csr_array, labels: np.ndarray) -> float:
-    """Newman's assortativity: 1 if no link leaves a cluster, 0 if links ignore the clusters."""
-    own = np.repeat(labels, np.diff(links.indptr))
-    shares = np.bincount(own, links.data) / links.data.sum()
-    leaving = links.data[own != labels[links.indices]].sum() / links.data.sum()
-    return 1 - leaving / (1 - shares @ shares or 1)
+def _label(points: np.ndarray, sample: np.ndarray, k: int, seed: int) -> np.ndarray:
+    with single_openmp_thread():
+        centers = KMeans(k, n_init=3, random_state=seed).fit(sample).cluster_centers_
+    return nearest_center(points, centers)[0]

@@ -11,28 +11,23 @@ from sklearn.metrics import pairwise_distances
 from sklearn.utils.validation import check_is_fitted
 
 from isotherm.core import (
-    Matrix,
     RandomState,
     check_choice,
     check_integer,
     check_memory,
     check_number,
-    members,
     number_by_size,
-    pca,
     sparse_product,
     symmetric_product,
-    without_diagonal,
     working,
 )
 from isotherm.embed._arrange import arrange
-from isotherm.embed._clusters import k_clusters, natural_clusters
+from isotherm.embed._clusters import k_clusters, natural_clusters, principal_scores
 from isotherm.embed._diffusion import Spread, Walk, entropy_knee, potential
 from isotherm.embed._mds import classical_mds, nonmetric_mds, sgd_mds, smacof
 from isotherm.graph import Graph, GraphEstimator, check_metric, find_landmarks
 
 _MAX_COMPONENTS = 2000
-_CLUSTER_DIMENSIONS = 30
 
 
 class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
@@ -197,40 +192,22 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
     def cluster(self, n_clusters: int | str = "auto", *, max_clusters: int = 20) -> np.ndarray:
         """Label the cells by k-means on the potential, numbering clusters from the largest.
 
-        "auto" splits each connected component into its share of `max_clusters` at most. It takes
-        the best silhouette, with a head start for up to 8 clusters since a bare silhouette nearly
-        always favours 2, and leaves a component whole if every split would cut many links.
+        "auto" splits each connected component into its share of `max_clusters` at most: the fewest
+        that nearly maximise the graph's modularity, or one if every split would cut many links.
         """
         check_is_fitted(self)
         check_integer("n_clusters", n_clusters, also=["auto"])
         check_integer("max_clusters", max_clusters, 2)
         with working(self.n_jobs, self.verbose):
             if isinstance(n_clusters, str):
-                labels = self._natural_clusters(max_clusters)
+                scores = np.vstack([principal_scores(part) for part in self._potentials])
+                points = sparse_product(self._transitions, scores)
+                labels = natural_clusters(points, self.graph_, max_clusters, self._fit_seed)
             else:
-                points = sparse_product(self._transitions, self._reduced(self._whole_potential()))
+                scores = principal_scores(self._whole_potential())
+                points = sparse_product(self._transitions, scores)
                 labels = k_clusters(points, n_clusters, self._fit_seed)
         return number_by_size(self.graph_.spread(labels))
-
-    def _natural_clusters(self, max_clusters: int) -> np.ndarray:
-        graph, scores = self.graph_, np.vstack([self._reduced(part) for part in self._potentials])
-        points, links = (
-            sparse_product(self._transitions, scores),
-            without_diagonal(graph.node_kernel),
-        )
-        labels = graph.node_components * max_clusters
-        for nodes in members(graph.node_components):
-            own = links if len(nodes) == graph.n_nodes else links[nodes][:, nodes]
-            share = len(nodes) / graph.n_nodes
-            labels[nodes] += natural_clusters(
-                points[nodes], own, max_clusters, share, self._fit_seed
-            )
-        return labels
-
-    def _reduced(self, potentials: np.ndarray) -> np.ndarray:
-        landmarks = Matrix(potentials)
-        scores = pca(landmarks, _CLUSTER_DIMENSIONS, self._fit_seed).transform(landmarks)
-        return np.pad(scores, ((0, 0), (0, _CLUSTER_DIMENSIONS - scores.shape[1])))
 
     def _check_settings(self) -> None:
         check_integer("n_components", self.n_components)
@@ -239,6 +216,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         check_number("gamma", self.gamma, -1, 1)
         check_choice("mds", self.mds, ["classic", "metric", "nonmetric"])
         check_choice("mds_solver", self.mds_solver, ["smacof", "sgd"])
+        check_choice("random_landmarking", self.random_landmarking, [False, True])
         check_metric(self.mds_dist)
 
     def _coarsen(self, graph: Graph, seed: int) -> tuple[np.ndarray, sparse.csr_array, np.ndarray]:
