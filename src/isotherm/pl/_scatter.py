@@ -52,7 +52,11 @@ def scatter(
         draw(c=colors[labels.codes[order]], **style)
         _legend(ax, list(map(str, labels.categories)), colors)
     ax.set_title(title, parse_math=False, fontsize=11)
-    ax.set(xticks=[], yticks=[], **({"zticks": []} if ax.name == "3d" else {"frame_on": False}))
+    ax.set(xticks=[], yticks=[])
+    if ax.name == "3d":
+        ax.set(zticks=[])
+    else:
+        ax.set_frame_on(False)
     ax.set_aspect("equal", adjustable="datalim")
 
 
