@@ -175,7 +175,7 @@ class MELD(TransformerMixin, GraphEstimator):
         indicators[np.arange(graph.n_cells), labels.codes] = (
             1 / sizes if self.sample_normalize else 1
         )
-        laplacian = graph.with_anisotropy(self.anisotropy).laplacian(self.lap_type)
+        laplacian = graph.laplacian(self.lap_type, self.anisotropy)
         signals = graph.pool(indicators)
         if not (top := largest_eigenvalue(laplacian)):
             return signals
@@ -185,7 +185,8 @@ class MELD(TransformerMixin, GraphEstimator):
         roots = np.sqrt(np.bincount(graph.nodes))[:, None]
         if graph.n_nodes < graph.n_cells:
             laplacian = scale_both(laplacian, 1 / roots.ravel())
-        return np.maximum(self._filter(laplacian, signals * roots, top) / roots, 0)
+        signals = (signals * roots).astype(laplacian.dtype)
+        return np.maximum(self._filter(laplacian, signals, top) / roots, 0)
 
     def _filter(self, laplacian: sparse.csr_array, signals: np.ndarray, top: float) -> np.ndarray:
         def response(eigenvalues: np.ndarray) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._matrix import Matrix
-from isotherm.core._products import row_product, transposed_row_product
+from isotherm.core._products import WideRows, aligned_copy
 
 _MAX_GRAM_FEATURES = 3200
 _DOUBLE_IS_CHEAP = 1e9  # multiplications
@@ -100,18 +101,19 @@ class _Centered:
             return block.T @ block
 
         width = self.matrix.shape[1]
-        total = np.zeros((width, width))
+        total = np.zeros((width, width), self.dtype)
         size = min(self._rows_in(2**24), 8192)
         for term in self.matrix.map_rows(part, size, "Principal components"):
             total += term
-        return total.astype(self.dtype, copy=False)
+        return total
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         out = np.empty((self.matrix.shape[0], vectors.shape[1]), self.dtype)
+        shift = self.mean @ vectors
 
         def fill(rows: slice) -> None:
             if self.stay_sparse:
-                out[rows] = self._sparse_times(rows, vectors)
+                out[rows] = WideRows(self.matrix.values, rows, self.dtype).product(vectors, shift)
             else:
                 np.matmul(self.block(rows), vectors, out=out[rows])
 
@@ -119,23 +121,22 @@ class _Centered:
         return out
 
     def gram_times(self, vectors: np.ndarray) -> np.ndarray:
-        def part(rows: slice) -> np.ndarray:
+        vectors, shift = aligned_copy(vectors), self.mean @ vectors
+
+        def part(rows: slice) -> tuple[np.ndarray, Any]:
+            """The block's term, and the multiple of the mean still to be taken from it."""
             if not self.stay_sparse:
                 block = self.block(rows)
-                return block.T @ (block @ vectors)
-            scores = self._sparse_times(rows, vectors)
-            product = transposed_row_product(self.matrix.values, rows, scores)
-            product -= np.outer(self.mean.astype(self.dtype), scores.sum(axis=0))
-            return product
+                return block.T @ (block @ vectors), 0
+            wide = WideRows(self.matrix.values, rows, self.dtype)
+            scores = wide.product(vectors, shift)
+            return wide.transposed_product(scores), scores.sum(axis=0, dtype=np.float64)
 
         n = self.matrix.shape[0]
-        size = min(-(-n // 2), 8192) if self.stay_sparse else self._rows_in(2**23)
-        total = np.zeros(vectors.shape, self.dtype)
-        for term in self.matrix.map_rows(part, size, "Principal components"):
+        size = min(-(-n // 2), 4096) if self.stay_sparse else self._rows_in(2**23)
+        total, excess = np.zeros(vectors.shape, self.dtype), np.zeros(len(shift))
+        for term, sums in self.matrix.map_rows(part, size, "Principal components"):
             total += term
+            excess += sums
+        total -= np.outer(self.mean, excess)
         return total
-
-    def _sparse_times(self, rows: slice, vectors: np.ndarray) -> np.ndarray:
-        scores = np.tile((self.mean @ vectors).astype(self.dtype), (rows.stop - rows.start, 1))
-        row_product(self.matrix.values, rows, vectors, scores, keep=-1.0)
-        return scores

@@ -1,24 +1,37 @@
-"""Small operations on CSR matrices."""
+"""Small operations on CSR matrices, with no temporary as large as the matrix."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from isotherm.core._matrix import csr_rows
+from isotherm.core._work import blocks, each
+
 
 def scale_rows(
-    matrix: sparse.csr_array, factors: np.ndarray, dtype: Any = None
+    matrix: sparse.csr_array,
+    factors: np.ndarray,
+    dtype: Any = None,
+    column_factors: np.ndarray | None = None,
 ) -> sparse.csr_array:
-    """Multiply each row by its factor. The result shares the index arrays."""
-    data = (matrix.data * np.repeat(factors, np.diff(matrix.indptr))).astype(dtype, copy=False)
+    """Multiply each row, and perhaps each column, by its factor. The index arrays are shared."""
+    data = np.empty(matrix.nnz, dtype or matrix.dtype)
+
+    def fill(rows: slice) -> None:
+        starts, columns, values = csr_rows(matrix, rows)
+        scales = np.repeat(factors[rows], np.diff(starts))
+        if column_factors is not None:
+            scales *= column_factors[columns]
+        data[matrix.indptr[rows.start] : matrix.indptr[rows.stop]] = values * scales
+
+    each(fill, blocks(len(factors), 2**18 * len(factors) // max(1, matrix.nnz)))
     return sparse.csr_array((data, matrix.indices, matrix.indptr), matrix.shape)
 
 
 def scale_both(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
     """Multiply entry (i, j) by factors[i] * factors[j]."""
-    scaled = scale_rows(matrix, factors)
-    scaled.data *= factors[matrix.indices]
-    return scaled
+    return scale_rows(matrix, factors, column_factors=factors)
 
 
 def normalize_rows(matrix: sparse.csr_array, dtype: Any = None) -> sparse.csr_array:

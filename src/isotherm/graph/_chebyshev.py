@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from isotherm.core import dense_eigenpairs, sparse_product
+from isotherm.core import dense_eigenpairs, scale_rows, sparse_product
 
 Response = Callable[[np.ndarray], np.ndarray]
 
@@ -58,8 +58,8 @@ def chebyshev_terms(
     laplacian: sparse.csr_array, upper: float, signals: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield T_0(M) f, T_1(M) f, ... for M = 2 L / upper - I. Buffers are reused: keep no term."""
-    identity = sparse.eye_array(laplacian.shape[0], format="csr")
-    doubled = sparse.csr_array(laplacian * (4 / upper) - 2 * identity, dtype=signals.dtype)
+    doubled = scale_rows(laplacian, np.full(laplacian.shape[0], 4 / upper), signals.dtype)
+    doubled.setdiag(doubled.diagonal() - 2)
     previous = np.array(signals, order="C")
     yield previous
     current = sparse_product(doubled, previous) / 2

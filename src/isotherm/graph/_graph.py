@@ -87,7 +87,10 @@ class Graph:
         weights = (weights + weights.T) / 2
         diagonal, largest = weights.diagonal(), weights.max() or 1.0
         needs_loop = weights.sum(axis=1) == 0 if diagonal.any() else diagonal == 0
-        weights = sparse.csr_array(weights + sparse.diags_array(largest * needs_loop))
+        # Joined as coordinates, which unlike a sum stores the diagonal's zeros too.
+        edges, own = weights.tocoo(), np.arange(len(diagonal))
+        ends = np.append(edges.row, own), np.append(edges.col, own)
+        weights = sparse.csr_array((np.append(edges.data, largest * needs_loop), ends))
         order, self.nodes = locality_order(weights)
         self.node_kernel = weights[order][:, order].sorted_indices()
         self.names = matrix.row_names
@@ -213,23 +216,22 @@ class Graph:
         """One step of the random walk between nodes."""
         return normalize_rows(self.node_kernel, dtype)
 
-    def laplacian(self, kind: str = "combinatorial") -> sparse.csr_array:
-        """D - W between nodes, or for "normalized" that divided by the root of D on both sides."""
+    def laplacian(self, kind: str = "combinatorial", anisotropy: float = 0) -> sparse.csr_array:
+        """D - W between nodes, or for "normalized" that divided by the root of D on both sides.
+
+        First K_ij is divided by (q_i q_j)^anisotropy, q being the row sums; 1 removes sampling
+        density. The whole diagonal is stored, and the index arrays are the kernel's.
+        """
         check_choice("kind", kind, ["combinatorial", "normalized"])
-        weights = without_diagonal(self.node_kernel)
-        degrees = weights.sum(axis=1)
-        laplacian = sparse.csr_array(sparse.diags_array(degrees) - weights)
+        check_number("anisotropy", anisotropy, 0, 1)
+        laplacian = scale_both(self.node_kernel, self.node_kernel.sum(axis=1) ** -float(anisotropy))
+        laplacian.setdiag(0)
+        degrees = laplacian.sum(axis=1)
+        laplacian.data *= -1
+        laplacian.setdiag(degrees)
         if kind == "combinatorial":
             return laplacian
         return scale_both(laplacian, np.where(degrees > 0, degrees, 1) ** -0.5)
-
-    def with_anisotropy(self, anisotropy: float) -> "Graph":
-        """Divide K_ij by (q_i q_j)^anisotropy, q being the row sums. 1 removes sampling density."""
-        check_number("anisotropy", anisotropy, 0, 1)
-        factors = self.node_kernel.sum(axis=1) ** -float(anisotropy)
-        graph = copy(self)
-        graph.node_kernel = scale_both(self.node_kernel, factors)
-        return graph
 
     def pool(self, values: np.ndarray) -> np.ndarray:
         """Rows of cells to rows of nodes: the mean over identical cells."""

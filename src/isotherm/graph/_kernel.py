@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from isotherm.core import blocks, check_integer, check_number, each
+from isotherm.core import blocks, check_integer, check_number
 from isotherm.graph._neighbors import DEFAULT_NEIGHBORS, Neighbors, check_enough_cells, lists_to_csr
 
 DEFAULT_KNN = 5
@@ -54,32 +54,26 @@ class Kernel:
                 reach = np.power(-np.log(_SMALLEST_AFFINITY), 1 / self.decay)
             indices, distances = neighbors.within(reach * self._bandwidths(distances))
         n = len(indices)
-        halves = self.affinities(distances) / 2
-        own = np.arange(n, dtype=np.int32)[:, None]
-        directed = lists_to_csr(
-            np.hstack([own, indices[:, : halves.shape[1]]]),
-            np.hstack([np.full((n, 1), 0.5), halves]),
-        )
+
+        def halves(rows: slice) -> sparse.csr_array:
+            weights = np.pad(self.affinities(distances[rows]), ((0, 0), (1, 0)), constant_values=1)
+            own = np.arange(rows.start, rows.stop, dtype=np.int32)[:, None]
+            targets = np.hstack([own, indices[rows, : weights.shape[1] - 1]])
+            return lists_to_csr(targets, weights / 2, width=n)
+
         # Transposing sorts the rows, which puts the sum on SciPy's fast path.
-        reverse = directed.T.tocsr()
+        parts = map(halves, blocks(n, 2**17 // indices.shape[1]))
+        reverse = sparse.vstack(list(parts), format="csr").T.tocsr()
         return reverse + reverse.T.tocsr()
 
     def affinities(self, distances: np.ndarray) -> np.ndarray:
         """One-way affinities for sorted neighbour lists."""
         if self.decay is None:
             return np.isfinite(distances[:, : self.knn]).astype(np.float64)
-        bandwidths = self._bandwidths(distances)[:, None]
-        distances = distances[:, : self.knn_max]
-        out = np.empty(distances.shape)
-
-        def fill(rows: slice) -> None:
-            with np.errstate(over="ignore"):
-                exponents = (distances[rows] / bandwidths[rows]) ** self.decay
-            values = np.exp(-np.minimum(exponents, 20))
-            out[rows] = np.where(values < _SMALLEST_AFFINITY, 0, values)
-
-        each(fill, blocks(len(out), 2**17 // distances.shape[1]))
-        return out
+        ratios = distances[:, : self.knn_max] / self._bandwidths(distances)[:, None]
+        with np.errstate(over="ignore"):
+            values = np.exp(-np.minimum(ratios ** float(self.decay), 20))
+        return np.where(values < _SMALLEST_AFFINITY, 0, values)
 
     def _bandwidths(self, distances: np.ndarray) -> np.ndarray:
         """Always positive and finite, even for short lists and neighbours at distance zero."""

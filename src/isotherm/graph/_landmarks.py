@@ -39,7 +39,8 @@ class Landmarks:
     def from_labels(cls, graph: Graph, labels: np.ndarray) -> "Landmarks":
         """Sum the graph over the given parts."""
         n = graph.n_nodes
-        links = graph.node_kernel @ sparse.csr_array((np.ones(n), labels, np.arange(n + 1)))
+        ones, starts = np.ones(n, graph.node_kernel.dtype), np.arange(n + 1, dtype=np.int32)
+        links = graph.node_kernel @ sparse.csr_array((ones, labels.astype(np.int32), starts))
         transitions = normalize_rows(links)
         components = np.empty(links.shape[1], np.intp)
         components[labels] = graph.node_components

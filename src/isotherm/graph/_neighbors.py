@@ -44,6 +44,12 @@ class Space:
         """The matrix's own columns."""
         return cls("euclidean", None, matrix.column_names, matrix.shape[1])
 
+    def locate(self, matrix: Matrix) -> np.ndarray:
+        """The coordinates to search."""
+        if self.projection is None:
+            return matrix.to_array("Set n_pca.")
+        return self.projection.transform(matrix)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Neighbors:
@@ -104,9 +110,9 @@ class Neighbors:
         with working(n_jobs, verbose):
             matrix = as_matrix(X)
             check_enough_cells(len(matrix.distinct_rows()[0]))
-            scores, projection = _reduce(matrix, n_pca, seed)
+            projection = _projection(matrix, n_pca, seed)
             space = Space(knn_dist, projection, matrix.column_names, matrix.shape[1], n_pca, seed)
-            return cls.search(scores, n_neighbors, space, matrix.row_names)
+            return cls.search(space.locate(matrix), n_neighbors, space, matrix.row_names)
 
     @classmethod
     def search(
@@ -118,8 +124,9 @@ class Neighbors:
         k = min(k, len(first) - 1)
         check_memory(60 * len(first) * k, f"A graph of {k:,} neighbours a cell", "Ask for fewer.")
         points = scores[first]
+        del scores  # often the only reference
         index = Index(points, space.metric, k, None, space.seed)
-        return cls(nodes, *index.neighbors(k), space, points, names, index.recall).for_locality()
+        return cls(nodes, *index.neighbors(k), space, points, names, index.recall)._for_locality()
 
     @classmethod
     def from_distances(cls, distances: Any) -> "Neighbors":
@@ -135,7 +142,7 @@ class Neighbors:
         k = min(n_nodes - 1, max(256, _MAX_LISTED // n_nodes))
         indices, nearest = nearest_listed(matrix, k, skip_self=True)
         space = Space("precomputed_distance", None, names, n)
-        return cls(nodes, indices, nearest, space, names=names).for_locality()
+        return cls(nodes, indices, nearest, space, names=names)._for_locality()
 
     def __repr__(self) -> str:
         return (
@@ -143,17 +150,15 @@ class Neighbors:
             f"recall {self.recall:.2f})"
         )
 
-    def for_locality(self) -> "Neighbors":
-        """The same neighbours, with nodes renumbered so that sparse products stay in cache."""
+    def _for_locality(self) -> "Neighbors":
+        """Renumber the nodes of new lists, in place, so that sparse products stay in cache."""
         nearest = lists_to_csr(self.indices[:, :4], np.isfinite(self.distances[:, :4]))
         order, rank = locality_order(nearest + nearest.T)
-        return replace(
-            self,
-            nodes=rank[self.nodes],
-            indices=rank[self.indices[order]],
-            distances=self.distances[order],
-            points=None if self.points is None else self.points[order],
-        )
+        self.indices[:] = rank[self.indices[order]]
+        self.distances[:] = self.distances[order]
+        if self.points is not None:
+            self.points[:] = self.points[order]
+        return replace(self, nodes=rank[self.nodes])
 
     @cached_property
     def _index(self) -> Index:
@@ -185,9 +190,7 @@ class Neighbors:
             check_non_negative(matrix, "the distance matrix")
             by_node = matrix.columns(first_cells(self.nodes))
             return nearest_listed(by_node, self.indices.shape[1] + 1, skip_self=False)
-        projection = self.space.projection
-        points = projection.transform(matrix) if projection else matrix.to_array()
-        return self._index.query(points, self.indices.shape[1] + 1)
+        return self._index.query(self.space.locate(matrix), self.indices.shape[1] + 1)
 
     def scores(self) -> np.ndarray:
         """Each cell's coordinates in the space that was searched."""
@@ -209,7 +212,7 @@ class Neighbors:
         first, nodes = canonical_nodes(scores)
         listed = Matrix(sparse.csr_array(distances)[first])
         ids, lengths = nearest_listed(listed, len(first), skip_self=False)
-        return cls(nodes, nodes[ids], lengths, space, scores[first], names, recall).for_locality()
+        return cls(nodes, nodes[ids], lengths, space, scores[first], names, recall)._for_locality()
 
 
 def check_enough_cells(n_distinct: int) -> None:
@@ -220,13 +223,12 @@ def check_enough_cells(n_distinct: int) -> None:
         )
 
 
-def _reduce(matrix: Matrix, n_pca: int | None, seed: int) -> tuple[np.ndarray, Projection | None]:
-    """The coordinates to search. Constant features do not count toward the need for PCA."""
+def _projection(matrix: Matrix, n_pca: int | None, seed: int) -> Projection | None:
+    """The PCA, if one is needed. Constant features do not count toward that."""
     n_varying = int((matrix.summary.highs > matrix.summary.lows).sum())
     if n_pca is None or n_pca >= min(matrix.shape[0], n_varying):
-        return matrix.to_array("Set n_pca."), None
-    projection = pca(matrix, n_pca, seed)
-    return projection.transform(matrix), projection
+        return None
+    return pca(matrix, n_pca, seed)
 
 
 def canonical_nodes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -238,8 +240,9 @@ def canonical_nodes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def radial_order(points: np.ndarray) -> np.ndarray:
     """Points by distance from their mean, which no shuffle, shift, rotation or unit changes."""
-    centered = points - points.mean(axis=0, dtype=np.float64)
-    return np.argsort(squared_norms(centered), kind="stable")
+    mean = points.mean(axis=0, dtype=np.float64)
+    parts = Matrix(points).map_rows(lambda rows: squared_norms(points[rows] - mean), 2048)
+    return np.argsort(np.concatenate(list(parts)), kind="stable")
 
 
 def locality_order(links: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:

@@ -125,10 +125,7 @@ class Index:
         """The k nearest other points of the indexed points, or of the chosen ones."""
         queries = self._points if rows is None else self._points[rows]
         own = np.arange(len(queries)) if rows is None else rows
-        ids, distances = self._search(queries, self._home[own], k + 1, "Neighbours")
-        others = ids != own[:, None]
-        others[others.all(axis=1), -1] = False  # copies of a point can crowd it out of its own list
-        return ids[others].reshape(-1, k), distances[others].reshape(-1, k)
+        return self._search(queries, self._home[own], k, "Neighbours", own)
 
     def query(self, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest indexed points of new points."""
@@ -152,7 +149,8 @@ class Index:
         return points / np.sqrt(squared_norms(points))[:, None]
 
     def _partition(self, seed: int) -> None:
-        standard = (self._points - self._origin) / self._unit
+        standard = self._points - self._origin
+        standard /= self._unit
         n_groups = max(2, int(1.5 * len(standard) ** 0.5))
         centers, labels = kmeans(standard.astype(np.float32, copy=False), n_groups, seed, n_iter=2)
         # Number the groups so that a run of them, and so a block of queries, lies together.
@@ -167,7 +165,7 @@ class Index:
         sample = np.random.default_rng(seed).permutation(n)[: 2 * _RECALL_SAMPLE]
         queries = self._points[sample]
         self._n_probes = n_groups
-        truth = self._search(queries, np.zeros(len(sample)), k + 1, None)[0][:, 1:]
+        truth = self._search(queries, np.zeros(len(sample)), k, None, sample)[0]
         ranks = np.argsort(self._nearest_groups(queries, n_groups), axis=1)
         needed = np.take_along_axis(ranks, self._home[truth], axis=1) + 1
         self._n_probes = int(np.quantile(needed[::2], _TARGET_RECALL, method="higher"))
@@ -200,16 +198,25 @@ class Index:
         return shortlist.best()
 
     def _search(
-        self, queries: np.ndarray, home: np.ndarray, k: int, label: str | None
+        self,
+        queries: np.ndarray,
+        home: np.ndarray,
+        k: int,
+        label: str | None,
+        own: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        ids, distances = np.empty((len(queries), k), np.int32), np.empty((len(queries), k))
+        """The k nearest points of each query, leaving out the point that is its `own`."""
+        ids = np.empty((len(queries), k), np.int32)
+        distances = np.empty(ids.shape, np.float64 if self.exact else queries.dtype)
         order = np.argsort(home, kind="stable")  # queries that lie together probe the same groups
 
         def search(span: slice) -> None:
             rows = order[span]
-            found = self._scan(queries[rows], k)
+            found = self._scan(queries[rows], k + (own is not None))
             measured = self._measure(queries[rows], found)
-            nearest_first = np.argsort(measured, axis=1, kind="stable")
+            if own is not None:
+                measured[found == own[rows, None]] = np.inf
+            nearest_first = np.argsort(measured, axis=1, kind="stable")[:, :k]
             ids[rows] = np.take_along_axis(found, nearest_first, axis=1)
             distances[rows] = np.take_along_axis(measured, nearest_first, axis=1)
 
