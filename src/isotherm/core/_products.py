@@ -76,7 +76,7 @@ class WideRows:
         _cut(starts, self._columns, edges, self._cuts)
 
     def product(self, dense: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """rows @ dense - shift."""
+        """The product rows @ dense, less `shift`."""
         out = aligned_empty((self._cuts.shape[1], dense.shape[1]), dense.dtype)
         out[:] = -shift
         for starts, stops in pairwise(self._cuts):
@@ -84,7 +84,7 @@ class WideRows:
         return out
 
     def transposed_product(self, dense: np.ndarray) -> np.ndarray:
-        """rows.T @ dense, without forming the transpose."""
+        """The product rows.T @ dense, without forming the transpose."""
         out = aligned_empty((self._width, dense.shape[1]), dense.dtype)
         out[:] = 0
         for starts, stops in pairwise(self._cuts):
