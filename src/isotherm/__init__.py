@@ -9,9 +9,22 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from isotherm import compare, counts, datasets, denoise, embed, graph, io, pipeline, pl, pp, tl
+    from isotherm import (
+        compare,
+        counts,
+        datasets,
+        denoise,
+        embed,
+        graph,
+        inference,
+        io,
+        pipeline,
+        pl,
+        pp,
+        tl,
+    )
     from isotherm.compare import MELD
-    from isotherm.denoise import MAGIC
+    from isotherm.denoise import MAGIC, CountDenoiser
     from isotherm.embed import PHATE
     from isotherm.graph import Graph, Neighbors
     from isotherm.io import read
@@ -20,6 +33,7 @@ __all__ = [
     "MAGIC",
     "MELD",
     "PHATE",
+    "CountDenoiser",
     "Graph",
     "Neighbors",
     "compare",
@@ -28,6 +42,7 @@ __all__ = [
     "denoise",
     "embed",
     "graph",
+    "inference",
     "io",
     "pipeline",
     "pl",
@@ -37,6 +52,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CountDenoiser": "denoise",
     "Graph": "graph",
     "MAGIC": "denoise",
     "MELD": "compare",

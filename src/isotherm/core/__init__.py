@@ -14,7 +14,7 @@ from isotherm.core._compiled import compiled
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._groups import group_means, members, number_by_size
 from isotherm.core._kmeans import kmeans, nearest_center, squared_norms
-from isotherm.core._matrix import Matrix, as_matrix, csr_rows
+from isotherm.core._matrix import Matrix, as_matrix, csr_rows, mix
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import sparse_product, symmetric_product
@@ -44,6 +44,7 @@ __all__ = [
     "imap",
     "kmeans",
     "members",
+    "mix",
     "nearest_center",
     "normalize_rows",
     "number_by_size",

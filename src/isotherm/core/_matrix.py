@@ -292,7 +292,13 @@ def _scan(
                 statistics[j, 3] = min(statistics[j, 3], value)
                 statistics[j, 4] = max(statistics[j, 4], value)
                 bits = np.float64(value).view(np.uint64) + j * np.uint64(0x9E3779B97F4A7C15)
-                bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-                bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
-                total += bits ^ (bits >> np.uint64(32))
+                total += mix(bits)
         hashes[i] = total
+
+
+@compiled
+def mix(bits: np.uint64) -> np.uint64:
+    """Scramble 64 bits."""
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(32))

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import ndimage, sparse
 
-from isotherm.core import Matrix, as_matrix, check_integer, check_number, positions_of
+from isotherm.core import Matrix, as_matrix, check_integer, check_number, positions_of, scale_rows
 
 _LARGEST_LOG = 25  # log2 of any real expression level is below this
 
@@ -40,6 +40,26 @@ def library_sizes(counts: Matrix) -> np.ndarray:
     return totals
 
 
+def is_expression(matrix: Matrix) -> bool:
+    """Whether data is wide and never negative, so that a row of zeros can only be a failed cell."""
+    return matrix.shape[1] > 10 and matrix.summary.lows.min() >= 0
+
+
+def check_counts(counts: Matrix) -> np.ndarray:
+    """Require raw counts, and return each cell's total. A few columns are taken on trust."""
+    _check_non_negative(counts)
+    if not is_expression(counts):
+        return counts.row_sums()
+    totals = library_sizes(counts)
+    if (kind := describe_values(counts)) != "counts":
+        looks = "log-transformed or square-rooted" if kind == "transformed" else "normalised"
+        raise ValueError(
+            f"Raw counts are needed, but the values look {looks}. Pass the counts, which may be in "
+            "another layer; round them if they are estimates; or use MAGIC."
+        )
+    return totals
+
+
 def check_no_empty_cells(matrix: Matrix, empty: np.ndarray) -> None:
     """Refuse cells with nothing measured, for which any profile would be invented."""
     if empty.any():
@@ -65,15 +85,21 @@ def normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None
     chosen = None if genes is None else positions_of(genes, matrix.column_names, matrix.shape[1])
     _check_non_negative(matrix)
     totals = library_sizes(matrix if chosen is None else matrix.columns(chosen))
-    factors = ((target_sum or np.median(totals)) / totals).astype(matrix.dtype)
-    values = matrix.values
+    roots = root_counts(matrix, totals, target_sum or float(np.median(totals))).values
     if not matrix.is_sparse:
-        return matrix.label(np.sqrt(values * factors[:, None]))
-    data = np.repeat(factors, np.diff(values.indptr))
-    data *= values.data
-    np.sqrt(data, out=data)
+        return matrix.label(roots)
     container = sparse.csr_array if isinstance(counts, sparse.sparray) else sparse.csr_matrix
-    return container((data, values.indices.copy(), values.indptr.copy()), values.shape)
+    return container((roots.data, roots.indices.copy(), roots.indptr.copy()), roots.shape)
+
+
+def root_counts(counts: Matrix, totals: np.ndarray, target_sum: float) -> Matrix:
+    """`normalize` for checked counts with the given totals. Sparse index arrays are shared."""
+    factors = (target_sum / np.where(totals > 0, totals, 1)).astype(counts.dtype)
+    if not counts.is_sparse:
+        return Matrix(np.sqrt(counts.values * factors[:, None]))
+    scaled = scale_rows(counts.values, factors)
+    np.sqrt(scaled.data, out=scaled.data)
+    return Matrix(scaled)
 
 
 def variable_genes(X: Any, n_genes: int = 2000, *, among: Any = None) -> np.ndarray:

@@ -7,13 +7,11 @@ import pandas as pd
 from scipy import sparse
 
 from isotherm.core import Matrix, RandomState, check_choice, check_integer, pca, sparse_product
-from isotherm.counts import check_no_empty_cells
-from isotherm.denoise._base import FEWER_GENES, Denoiser
+from isotherm.counts import check_no_empty_cells, is_expression
+from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, FEWER_GENES, Denoiser
 from isotherm.denoise._panels import map_panels
 from isotherm.denoise._steps import best_steps, held_out_errors
-from isotherm.graph import DEFAULT_KNN, Graph, Kernel
-
-_ENOUGH_FOR_A_GRAPH = 20  # genes
+from isotherm.graph import Graph
 
 
 class MAGIC(Denoiser):
@@ -86,10 +84,6 @@ class MAGIC(Denoiser):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _knn_max(self) -> int | None:
-        check_integer("knn", self.knn, also=[None])
-        return 3 * (self.knn or DEFAULT_KNN) if self.knn_max is None else self.knn_max
-
     def _fit(self, matrix: Matrix, graph: Any, seed: int) -> Graph:
         check_integer("t", self.t, 0, also=["auto"])
         check_choice("solver", self.solver, ["exact", "approximate"])
@@ -102,26 +96,12 @@ class MAGIC(Denoiser):
         return built
 
     def _search_steps(self, matrix: Matrix, graph: Graph, is_own: bool, seed: int) -> pd.DataFrame:
-        if not is_own and matrix.shape[1] < _ENOUGH_FOR_A_GRAPH:
+        if not is_own and matrix.shape[1] < ENOUGH_FOR_A_GRAPH:
             return held_out_errors(matrix, graph, seed)
-        kernel = graph.settings or Kernel(DEFAULT_KNN, self.decay, self._knn_max())
-
-        def build(kept: Matrix) -> Graph:
-            # Even a given graph has probably seen these genes, so a second one stands in for it.
-            return Graph.from_data(
-                kept,
-                knn=min(kernel.knn, len(kept.distinct_rows()[0]) - 1),
-                decay=kernel.decay,
-                knn_max=kernel.knn_max,
-                n_pca=graph.space.n_pca if is_own else self.n_pca,
-                random_state=seed,
-            )
-
-        return held_out_errors(matrix, build, seed)
+        return held_out_errors(matrix, lambda kept: self._like(graph, kept, seed), seed)
 
     def _locate(self, cells: Matrix) -> Matrix:
-        # In expression data, which is wide and never negative, a zero row is a failed cell.
-        if cells.shape[1] > 10 and cells.summary.lows.min() >= 0:
+        if is_expression(cells):
             check_no_empty_cells(cells, cells.summary.row_hashes == 0)
         return cells
 

@@ -6,18 +6,16 @@ import numpy as np
 
 from isotherm.core import each
 
-_PANEL = 64
+PANEL = 64  # genes, which fill whole vector registers
 
 
-def map_panels(function: Callable[[slice], np.ndarray], out: np.ndarray) -> None:
+def map_panels(
+    function: Callable[[slice], np.ndarray], out: np.ndarray, label: str = "Denoising"
+) -> None:
     """Fill each panel of columns with function(columns)."""
 
-    def fill(columns: slice) -> None:
+    def fill(first: int) -> None:
+        columns = slice(first, first + PANEL)
         out[:, columns] = function(columns)
 
-    each(fill, panels(out.shape[1]), "Denoising")
-
-
-def panels(n_genes: int) -> list[slice]:
-    """Runs of genes that fill whole vector registers."""
-    return [slice(first, min(first + _PANEL, n_genes)) for first in range(0, n_genes, _PANEL)]
+    each(fill, range(0, out.shape[1], PANEL), label)

@@ -2,10 +2,10 @@
 
 from isotherm.graph._chebyshev import chebyshev_filter, largest_eigenvalue
 from isotherm.graph._estimator import GraphEstimator
-from isotherm.graph._graph import Graph
+from isotherm.graph._graph import Graph, as_graph
 from isotherm.graph._kernel import DEFAULT_KNN, Kernel
 from isotherm.graph._landmarks import Landmarks, find_landmarks
-from isotherm.graph._neighbors import Neighbors, Space
+from isotherm.graph._neighbors import Neighbors, Space, canonical_nodes
 from isotherm.graph._precomputed import stored_matrix
 from isotherm.graph._search import check_metric, nearest_neighbors
 
@@ -17,6 +17,8 @@ __all__ = [
     "Landmarks",
     "Neighbors",
     "Space",
+    "as_graph",
+    "canonical_nodes",
     "chebyshev_filter",
     "check_metric",
     "find_landmarks",

@@ -296,3 +296,10 @@ def _check_linked(matrix: Matrix, linked: np.ndarray) -> None:
     if not linked.all():
         lost = matrix.name_rows(np.flatnonzero(~linked))
         raise ValueError(f"These new cells have no link to any training cell: {lost}.")
+
+
+def as_graph(X: Any, seed: int = 0, batch: Any = None) -> Graph:
+    """A `Graph` as it is, or the default one on `Neighbors` or data."""
+    if isinstance(X, Graph):
+        return X
+    return Graph.from_data(X, random_state=seed)

@@ -1,0 +1,261 @@
+"""From labels on cells to a linear model on samples."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from isotherm.core import align, as_labels, examples, members, suggest
+
+_MAX_SAMPLES = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """One effect to test, and what to adjust it for. Arrays have a row a sample.
+
+    Attributes
+    ----------
+    samples, codes
+        The samples' names, and each cell's sample.
+    effect
+        1 for the tested level and 0 elsewhere or, for a trend, the condition's value or rank.
+    nuisance
+        The intercept, other levels, pairs and covariates, with no redundant column.
+    strata
+        Samples in one stratum agree in every categorical term, so a shuffle may swap them.
+    contrast
+        What a positive effect means, in words.
+    """
+
+    samples: pd.Index
+    codes: np.ndarray
+    effect: np.ndarray
+    nuisance: np.ndarray
+    strata: np.ndarray
+    contrast: str
+
+    @classmethod
+    def from_cells(
+        cls,
+        n_cells: int,
+        names: pd.Index | None,
+        condition: Any,
+        sample: Any,
+        *,
+        control: Any = None,
+        level: Any = None,
+        pair: Any = None,
+        covariates: Any = None,
+        batch: Any = None,
+    ) -> "Design":
+        """Check that the effect can be tested; see `compare.abundance_test` for the arguments."""
+        if sample is None:
+            raise ValueError("A test needs replicates: give each cell's sample.")
+        cells = _Cells(as_labels(sample, n_cells, names, "The sample"), names)
+        effect, others, contrast = _condition(cells, condition, control, level)
+        terms = {"the other levels": others}
+        if pair is not None:
+            terms["the pairs"] = cells.indicators(pair, "The pair")
+        if batch is not None:
+            # A pooled sample can span batches, so it gets its share of each.
+            labels = as_labels(batch, n_cells, names, "The batch")
+            terms["the batch"] = pd.crosstab(
+                cells.codes, labels.codes, normalize="index"
+            ).to_numpy()
+        for name, values in _columns(covariates, cells).items():
+            what = f"The covariate {name!r}"
+            if _is_numeric(values):
+                terms[repr(name)] = _standard(cells.numbers(values, what))[:, None]
+            else:
+                terms[repr(name)] = cells.indicators(values, what)
+
+        nuisance = np.ones((len(effect), 1))
+        for name, columns in terms.items():
+            nuisance = _independent(np.column_stack([nuisance, columns]))
+            if not _adds_to(nuisance, effect):
+                culprit = (
+                    name if not _adds_to(_with_intercept(columns), effect) else "the covariates"
+                )
+                raise ValueError(
+                    f"The design is confounded: the condition follows from {culprit}, so their "
+                    "effects cannot be told apart."
+                )
+        if len(effect) - nuisance.shape[1] < 2:
+            adjusted = " once pairs, batches and covariates are fitted" * (len(terms) > 1)
+            raise ValueError(
+                f"There are no replicates: {len(effect)} samples leave nothing{adjusted} from "
+                "which to judge how samples vary. Without a test, MELD still gives likelihoods."
+            )
+        discrete = np.column_stack([c for c in terms.values() if np.isin(c, (0, 1)).all()])
+        strata = np.unique(discrete, axis=0, return_inverse=True)[1].ravel()
+        return cls(cells.samples, cells.codes, effect, nuisance, strata, contrast)
+
+    @property
+    def residual_df(self) -> int:
+        """The number of samples beyond what the model fits."""
+        return len(self.effect) - self.nuisance.shape[1] - 1
+
+    def among(self, kept: np.ndarray) -> "Design | None":
+        """The design for some of the samples, or None if they cannot test the effect."""
+        if kept.sum() < 3:
+            return None
+        nuisance, effect = _independent(self.nuisance[kept]), self.effect[kept]
+        design = replace(
+            self,
+            samples=self.samples[kept],
+            codes=np.empty(0, np.intp),
+            effect=effect,
+            nuisance=nuisance,
+            strata=self.strata[kept],
+        )
+        return design if design.residual_df > 0 and _adds_to(nuisance, effect) else None
+
+    def log_arrangements(self) -> float:
+        """The natural log of the number of ways to deal the effect's values within strata."""
+        table = pd.crosstab(self.strata, self.effect).to_numpy()
+        return float(gammaln(table.sum(axis=1) + 1).sum() - gammaln(table + 1).sum())
+
+    def shuffled(self, rng: np.random.Generator) -> "Design":
+        """The design with the effect's values dealt anew within strata."""
+        effect = self.effect.copy()
+        for stratum in members(self.strata):
+            effect[stratum] = rng.permutation(effect[stratum])
+        return replace(self, effect=effect)
+
+
+def contrasts(condition: Any, control: Any = None) -> list[Any]:
+    """The levels to test against the control, or [None] if the condition is a trend."""
+    labels = as_labels(condition, len(condition), None, "The condition")
+    if len(labels.categories) < 2:
+        raise ValueError(
+            f"A comparison needs 2 conditions, but all cells are {examples(labels.categories)}."
+        )
+    if (
+        control is None
+        and len(labels.categories) > 2
+        and (labels.ordered or _is_numeric(condition))
+    ):
+        return [None]
+    baseline = 0 if control is None else _position(control, labels.categories, "control")
+    return labels.categories.delete(baseline).tolist()
+
+
+class _Cells:
+    """Reads one value a sample from values that are given for each cell."""
+
+    def __init__(self, sample: pd.Categorical, names: pd.Index | None) -> None:
+        self.samples, self.codes = sample.categories, sample.codes.astype(np.intp)
+        self.names = names
+        if len(self.samples) > min(_MAX_SAMPLES, max(20, len(self.codes) / 2)):
+            raise ValueError(
+                f"There are {len(self.samples):,} samples for {len(self.codes):,} cells. A sample "
+                f"is a replicate of many cells, and a test takes {_MAX_SAMPLES:,} at most."
+            )
+
+    def labels(self, values: Any, what: str, advice: str = "") -> pd.Categorical:
+        labels = as_labels(values, len(self.codes), self.names, what)
+        by_sample = labels[np.unique(self.codes, return_index=True)[1]]
+        if (differs := by_sample.codes[self.codes] != labels.codes).any():
+            mixed = examples(self.samples[np.unique(self.codes[differs])])
+            raise ValueError(
+                f"{what} must be the same throughout a sample, but varies in {mixed}.{advice}"
+            )
+        return by_sample
+
+    def numbers(self, values: Any, what: str) -> np.ndarray:
+        numbers = np.asarray(self.labels(values, what), np.float64)
+        if not np.isfinite(numbers).all():
+            raise ValueError(f"{what} has infinite values.")
+        return numbers
+
+    def indicators(self, values: Any, what: str) -> np.ndarray:
+        labels = self.labels(values, what)
+        return np.eye(len(labels.categories))[labels.codes]
+
+
+def _condition(
+    cells: _Cells, condition: Any, control: Any, level: Any
+) -> tuple[np.ndarray, np.ndarray, str]:
+    """The effect, indicators of the levels outside the contrast, and the contrast in words."""
+    advice = " If these are donors, give them as the pair, and donor with condition as the sample."
+    labels = cells.labels(condition, "The condition", advice)
+    levels, is_numeric = labels.categories, _is_numeric(condition)
+    if level is not None and control is None:
+        control = levels[0]
+    tested = contrasts(np.asarray(labels) if is_numeric else labels, control)
+    if tested == [None]:
+        nothing = np.zeros((len(labels), 1))
+        if is_numeric:
+            return cells.numbers(condition, "The condition"), nothing, "per unit of the condition"
+        return labels.codes.astype(float), nothing, f"per step from {levels[0]} to {levels[-1]}"
+    baseline = levels.difference(tested)[0]
+    if level is None and len(tested) > 1:
+        raise ValueError(
+            f"There are {len(levels)} conditions. Choose one of {examples(tested)} with level=, to "
+            f"compare with {examples([baseline])}."
+        )
+    level = tested[0] if level is None else levels[_position(level, levels, "level")]
+    if level == baseline:
+        raise ValueError(f"level and control are both {examples([level])}.")
+    indicators = np.eye(len(levels))[labels.codes]
+    others = indicators * ~levels.isin([level, baseline])
+    return indicators[:, levels.get_loc(level)], others, f"{level} vs {baseline}"
+
+
+def _position(value: Any, levels: pd.Index, what: str) -> int:
+    """Levels also match as text, which is all that a command line has."""
+    for position, level in enumerate(levels):
+        spellings = [str(level), f"{level:g}"] if isinstance(level, float) else [str(level)]
+        if level == value or str(value) in spellings:
+            return position
+    raise ValueError(f"{what}={value!r} is not a condition. {suggest(value, levels.tolist())}")
+
+
+def _columns(covariates: Any, cells: _Cells) -> Mapping[Any, Any]:
+    """Covariates by name, with a value a cell. A table may instead have a row a sample."""
+    if covariates is None or isinstance(covariates, Mapping):
+        return covariates or {}
+    if isinstance(covariates, str):
+        raise ValueError(f"covariates takes values, not the name {covariates!r}.")
+    table = pd.DataFrame(covariates).infer_objects()
+    if len(table) != len(cells.codes):
+        if isinstance(table.index, pd.RangeIndex):
+            raise ValueError("covariates needs a row a cell, or the samples' names as its index.")
+        order = align(table.index, cells.samples, "covariates", "sample")
+        return {name: column.array[cells.codes] for name, column in table.iloc[order].items()}
+    return dict(table.items())
+
+
+def _is_numeric(values: Any) -> bool:
+    kind = values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype
+    return pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_bool_dtype(kind)
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean()) / (values.std() if np.ptp(values) else np.inf)
+
+
+def _with_intercept(columns: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones(len(columns)), columns])
+
+
+def _adds_to(columns: np.ndarray, column: np.ndarray) -> bool:
+    """Whether `column` is more than a combination of `columns`, which include an intercept."""
+    column = _standard(column)
+    residuals = column - columns @ np.linalg.lstsq(columns, column)[0]
+    return bool(np.abs(residuals).max() > 1e-6)
+
+
+def _independent(columns: np.ndarray) -> np.ndarray:
+    """The columns that are no combination of earlier ones. The first is the intercept."""
+    basis, kept = np.zeros((len(columns), 0)), []
+    for column in columns.T:
+        rest = column - basis @ (basis.T @ column)
+        if np.abs(rest).max() > 1e-6:
+            basis = np.column_stack([basis, rest / np.linalg.norm(rest)])
+            kept.append(column)
+    return np.column_stack(kept)
