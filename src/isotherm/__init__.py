@@ -17,13 +17,14 @@ if TYPE_CHECKING:
         embed,
         graph,
         inference,
+        information,
         io,
         pipeline,
         pl,
         pp,
         tl,
     )
-    from isotherm.compare import MELD
+    from isotherm.compare import MELD, VertexFrequencyCluster
     from isotherm.denoise import MAGIC, CountDenoiser
     from isotherm.embed import PHATE
     from isotherm.graph import Graph, Neighbors
@@ -36,6 +37,7 @@ __all__ = [
     "CountDenoiser",
     "Graph",
     "Neighbors",
+    "VertexFrequencyCluster",
     "compare",
     "counts",
     "datasets",
@@ -43,6 +45,7 @@ __all__ = [
     "embed",
     "graph",
     "inference",
+    "information",
     "io",
     "pipeline",
     "pl",
@@ -58,6 +61,7 @@ _HOMES = {
     "MELD": "compare",
     "Neighbors": "graph",
     "PHATE": "embed",
+    "VertexFrequencyCluster": "compare",
     "read": "io",
 }
 

@@ -19,7 +19,7 @@ from isotherm.core import (
     positions_of,
     working,
 )
-from isotherm.graph import Graph, as_graph
+from isotherm.graph import Graph, as_graph, identify
 from isotherm.inference import Design, count_test
 
 
@@ -61,12 +61,13 @@ def abundance_test(
     covariates
         A table of numbers or categories, with a row a cell, or indexed by sample.
     batch
-        Each cell's batch. Unlike a covariate, it may vary within a sample.
+        Each cell's batch. Unlike a covariate, it may vary within a sample. A graph that is built
+        here from data has its batches aligned too.
     reference
         Cells (names, positions or a mask) of a population taken to be unchanged. Without it, one
         population's growth makes all others look depleted.
     neighborhood_size
-        The typical number of cells that a neighbourhood counts. By default 60 times the square root
+        The typical number of cells that a neighbourhood counts. By default 75 times the square root
         of the number of samples, or a twentieth of the cells if that is less, but at least 20.
     n_jobs, random_state, verbose
         Threads (None for all cores), seed, and progress (None for only on a terminal).
@@ -91,14 +92,15 @@ def abundance_test(
     check_number("neighborhood_size", neighborhood_size, 1, also=[None])
     seed = as_seed(random_state)
     with working(n_jobs, verbose):
-        graph = as_graph(graph, seed, batch)
+        graph, n_cells, names = identify(graph)
         terms = {"pair": pair, "covariates": covariates, "batch": batch}
         design = Design.from_cells(
-            graph.n_cells, graph.names, condition, sample, control=control, level=level, **terms
+            n_cells, names, condition, sample, control=control, level=level, **terms
         )
+        graph = as_graph(graph, seed, batch)
         n_samples, totals = len(design.samples), _totals(graph, design, reference)
         check_memory(32 * graph.n_nodes * n_samples, f"A test of {n_samples:,} samples", "")
-        size = neighborhood_size or max(20, min(60 * n_samples**0.5, graph.n_cells / 20))
+        size = neighborhood_size or max(20, min(75 * n_samples**0.5, graph.n_cells / 20))
         counts, sizes = neighborhood_counts(graph, design.codes, size, seed)
         at_nodes = count_test(counts, totals, design, seed)
     table = at_nodes.iloc[graph.nodes].reset_index(drop=True)

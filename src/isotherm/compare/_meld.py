@@ -1,10 +1,11 @@
 """MELD."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -12,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from isotherm.core import (
     RandomState,
     as_labels,
-    as_matrix,
     check_choice,
     check_integer,
     check_memory,
@@ -25,8 +25,8 @@ from isotherm.core import (
 from isotherm.graph import (
     Graph,
     GraphEstimator,
-    Neighbors,
-    chebyshev_filter,
+    chebyshev_bank,
+    identify,
     largest_eigenvalue,
 )
 
@@ -133,18 +133,12 @@ class MELD(TransformerMixin, GraphEstimator):
         """Estimate the density of each label in y. X is data, `Neighbors` or a `Graph`."""
         self._check_settings()
         with working(self.n_jobs, self.verbose):
-            if not isinstance(X, Graph | Neighbors):
-                X = as_matrix(X)
-            if y is None:
-                raise ValueError("MELD requires y to be passed, but the target y is None.")
-            is_built = isinstance(X, Graph | Neighbors)
-            n_cells, names = (len(X.nodes), X.names) if is_built else (X.shape[0], X.row_names)
-            labels = as_labels(y, n_cells, names, "The label")
-            _check_labels(labels)
+            X, n_cells, names = identify(X)
+            labels = check_conditions(y, n_cells, names)
             graph = self._build_graph(X, self._seed())
-            densities = self.densities(graph, labels)
+            (densities,) = self._densities_at_nodes(graph, labels, [self.beta])
         self.n_cells_ = pd.Series(np.bincount(labels.codes), labels.categories)
-        self._densities = densities
+        self._labels, self._densities = labels, densities
         self.densities_ = pd.DataFrame(graph.spread(densities), graph.names, labels.categories)
         self.likelihoods_ = relative(self.densities_)
         self._set_graph(graph)
@@ -168,17 +162,25 @@ class MELD(TransformerMixin, GraphEstimator):
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return self.densities_.columns.astype(str).to_numpy(dtype=object)
 
-    def densities(self, graph: Graph, labels: pd.Categorical) -> np.ndarray:
-        """Each label's density at the graph's nodes."""
-        indicators = np.zeros((graph.n_cells, len(labels.categories)))
-        sizes = np.bincount(labels.codes)[labels.codes]
-        indicators[np.arange(graph.n_cells), labels.codes] = (
-            1 / sizes if self.sample_normalize else 1
-        )
-        laplacian = graph.laplacian(self.lap_type, self.anisotropy)
-        signals = graph.pool(indicators)
-        if not (top := largest_eigenvalue(laplacian)):
-            return signals
+    def sweep(self, betas: Sequence[float]) -> dict[float, pd.DataFrame]:
+        """The likelihoods at each beta, for about the cost of the largest alone."""
+        check_is_fitted(self)
+        graph, levels = self.graph_, self._labels.categories
+        with working(self.n_jobs, self.verbose):
+            densities = self._densities_at_nodes(graph, self._labels, betas)
+        tables = (pd.DataFrame(graph.spread(part), graph.names, levels) for part in densities)
+        return dict(zip(betas, map(relative, tables), strict=True))
+
+    def smooth(
+        self, graph: Graph, signals: np.ndarray, betas: Sequence[float], nodes: Any = slice(None)
+    ) -> np.ndarray:
+        """Filter signals on cells at each beta. The result is betas by nodes by signals."""
+        for beta in betas:
+            check_number("beta", beta)
+        laplacian, signals = graph.laplacian(self.lap_type, self.anisotropy), graph.pool(signals)
+        size = 16 * len(betas) * signals[nodes].size
+        check_memory(size, f"Smoothing {signals.shape[1]:,} signals", "Use fewer labels or betas.")
+        top = largest_eigenvalue(laplacian) or 1
         if self.solver == "chebyshev":
             top *= 1.01  # as published: the series diverges beyond its bound
         # A node of m identical cells takes m times the heat to warm, which conserves the total.
@@ -186,23 +188,31 @@ class MELD(TransformerMixin, GraphEstimator):
         if graph.n_nodes < graph.n_cells:
             laplacian = scale_both(laplacian, 1 / roots.ravel())
         signals = (signals * roots).astype(laplacian.dtype)
-        return np.maximum(self._filter(laplacian, signals, top) / roots, 0)
+        responses = [partial(self._response, beta, top) for beta in betas]
+        if self.solver == "exact":
+            check_memory(32 * len(signals) ** 2, "The exact solver", "Use solver='chebyshev'.")
+            values, basis = np.linalg.eigh(laplacian.toarray())
+            spectra = np.array([one(values)[:, None] for one in responses]) * (basis.T @ signals)
+            return basis[nodes] @ spectra / roots[nodes]
+        # A corner in the response makes the series converge too slowly for the full accuracy.
+        has_corner = self.order % 2 != 0 if self.offset else self.order % 1 != 0
+        order = self.chebyshev_order or (2000 if has_corner else None)
+        bank = chebyshev_bank(laplacian, signals, responses, top, order=order, rows=nodes)
+        return bank / roots[nodes]
 
-    def _filter(self, laplacian: sparse.csr_array, signals: np.ndarray, top: float) -> np.ndarray:
-        def response(eigenvalues: np.ndarray) -> np.ndarray:
-            u = np.abs(eigenvalues / top - self.offset)
-            if self.filter == "heat":
-                return np.exp(-self.beta * u**self.order)
-            return 1 / (1 + (self.beta * u) ** self.order)
+    def _densities_at_nodes(
+        self, graph: Graph, labels: pd.Categorical, betas: Sequence[float]
+    ) -> np.ndarray:
+        indicators = np.eye(len(labels.categories))[labels.codes]
+        if self.sample_normalize:
+            indicators /= indicators.sum(axis=0)
+        return np.maximum(self.smooth(graph, indicators, betas), 0)
 
-        if self.solver == "chebyshev":
-            # A corner in the response makes the series converge too slowly for the full accuracy.
-            has_corner = self.order % 2 != 0 if self.offset else self.order % 1 != 0
-            order = self.chebyshev_order or (2000 if has_corner else None)
-            return chebyshev_filter(laplacian, signals, response, top, order=order)
-        check_memory(32 * len(signals) ** 2, "The exact solver", "Use solver='chebyshev'.")
-        eigenvalues, basis = np.linalg.eigh(laplacian.toarray())
-        return basis @ (response(eigenvalues)[:, None] * (basis.T @ signals))
+    def _response(self, beta: float, top: float, eigenvalues: np.ndarray) -> np.ndarray:
+        u = np.abs(eigenvalues / top - self.offset)
+        if self.filter == "heat":
+            return np.exp(-beta * u**self.order)
+        return 1 / (1 + (beta * u) ** self.order)
 
     def _check_settings(self) -> None:
         check_number("beta", self.beta)
@@ -223,8 +233,12 @@ def relative(densities: pd.DataFrame) -> pd.DataFrame:
     return densities.div(densities.sum(axis=1), axis=0).fillna(1 / densities.shape[1])
 
 
-def _check_labels(labels: pd.Categorical) -> None:
-    n_cells, n_labels = len(labels), len(labels.categories)
+def check_conditions(y: Any, n_cells: int, names: pd.Index | None) -> pd.Categorical:
+    """Each cell's label, of which there must be at least two and not too many."""
+    if y is None:
+        raise ValueError("A comparison requires y to be passed, but the target y is None.")
+    labels = as_labels(y, n_cells, names, "The label")
+    n_labels = len(labels.categories)
     if n_labels < 2:
         raise ValueError(
             f"MELD compares 2 labels or more, but there is 1 class: {examples(labels.categories)}."
@@ -235,3 +249,4 @@ def _check_labels(labels: pd.Categorical) -> None:
             "or samples: bin a continuous value first."
         )
     check_memory(64 * n_cells * n_labels, f"Densities of {n_labels:,} labels", "Merge labels.")
+    return labels

@@ -1,11 +1,9 @@
 """How many cells of each sample lie near each cell."""
 
-from functools import partial
-
 import numpy as np
 from scipy import sparse
 
-from isotherm.graph import Graph, chebyshev_filter
+from isotherm.graph import Graph, chebyshev_filter, heat_response
 
 _PROBES, _SCOUTS = 96, 8
 _GROWTH, _MAX_TIME = 1.3, 1e5
@@ -25,24 +23,21 @@ def neighborhood_counts(
     signs *= np.sqrt(copies)
 
     def heat(values: np.ndarray, time: float) -> np.ndarray:
-        response = partial(_decay, time)
+        response = heat_response(time)
         return chebyshev_filter(laplacian, values.astype("f4", copy=False), response, 2, tol=1e-4)
 
-    scouts, time, sizes = np.hstack([copies, signs[:, :_SCOUTS]]), 0.0, [1.0]
-    while sizes[-1] < size and time < _MAX_TIME:
-        step = max(0.5, (_GROWTH - 1) * time)
-        scouts, time = heat(scouts, step), time + step
+    scouts, times, sizes = np.hstack([copies, signs[:, :_SCOUTS]]), [0.0], [1.0]
+    while sizes[-1] < size and times[-1] < _MAX_TIME:
+        times.append(max(times[-1] + 0.5, _GROWTH * times[-1]))
+        scouts = heat(scouts, times[-1] - times[-2])
         sizes.append(np.median(graph.spread(scouts[:, 0] ** 2 / _mean_square(scouts[:, 1:]))))
         if len(sizes) > 4 and sizes[-1] < 1.02 * sizes[-4]:  # the components are no larger
             break
+    time = np.interp(np.log(size), np.log(np.maximum.accumulate(sizes)), times)
     tallies = sparse.coo_array((np.ones(graph.n_cells, "f4"), (graph.nodes, samples))).toarray()
     sums = np.maximum(heat(tallies, time), 0)
     counts = sums * (sums.sum(axis=1) / _mean_square(heat(signs, time)))[:, None]
     return counts, counts.sum(axis=1)
-
-
-def _decay(time: float, eigenvalues: np.ndarray) -> np.ndarray:
-    return np.exp(-time * eigenvalues)
 
 
 def _mean_square(values: np.ndarray) -> np.ndarray:

@@ -13,13 +13,13 @@ from isotherm.core._checks import (
 from isotherm.core._compiled import compiled
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._groups import group_means, members, number_by_size
-from isotherm.core._kmeans import kmeans, nearest_center, squared_norms
+from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_norms
 from isotherm.core._matrix import Matrix, as_matrix, csr_rows, mix
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import sparse_product, symmetric_product
 from isotherm.core._sparse import normalize_rows, scale_both, scale_rows, without_diagonal
-from isotherm.core._work import blocks, each, imap, single_openmp_thread, working
+from isotherm.core._work import blocks, each, imap, working
 
 __all__ = [
     "Matrix",
@@ -42,6 +42,7 @@ __all__ = [
     "fix_signs",
     "group_means",
     "imap",
+    "k_clusters",
     "kmeans",
     "members",
     "mix",
@@ -52,7 +53,6 @@ __all__ = [
     "positions_of",
     "scale_both",
     "scale_rows",
-    "single_openmp_thread",
     "sparse_product",
     "squared_norms",
     "suggest",

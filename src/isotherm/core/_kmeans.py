@@ -1,9 +1,9 @@
-"""A quick k-means, for cutting data into many small, compact groups."""
+"""k-means: a quick one for many small, compact groups, and a careful one for a few clusters."""
 
 import numpy as np
 
 from isotherm.core._groups import group_means
-from isotherm.core._work import blocks, each
+from isotherm.core._work import blocks, each, single_openmp_thread
 
 _SAMPLE_PER_CENTER = 24
 
@@ -52,3 +52,19 @@ def kmeans(
         centers = group_means(sample, labels)
     used, labels = np.unique(nearest_center(points, centers)[0], return_inverse=True)
     return centers[used], labels
+
+
+def k_clusters(
+    points: np.ndarray, n_clusters: int, seed: int, *, at_most: bool = False
+) -> np.ndarray:
+    """Labels from a converged k-means on a sample. With `at_most`, fewer clusters will do."""
+    from sklearn.cluster import KMeans  # slow to import, and most runs never cluster
+
+    rows = np.random.default_rng(seed).permutation(len(points))[: max(3000, 20 * n_clusters)]
+    points = (points - points[rows].mean(axis=0)) / (np.ptp(points[rows]) or 1)
+    n_distinct = len(np.unique(points[rows].round(5), axis=0))
+    if n_clusters > n_distinct and not at_most:
+        raise ValueError(f"n_clusters={n_clusters}, but only {n_distinct} cells can be told apart.")
+    with single_openmp_thread():
+        model = KMeans(min(n_clusters, n_distinct), n_init=3, random_state=seed).fit(points[rows])
+    return nearest_center(points, model.cluster_centers_)[0]

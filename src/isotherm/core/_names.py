@@ -54,8 +54,10 @@ def align(values: Any, names: pd.Index | None, what: str, kind: str = "cell") ->
     return index.get_indexer(names)
 
 
-def as_labels(labels: Any, n_cells: int, names: pd.Index | None, what: str) -> pd.Categorical:
-    """One label a cell, with no missing value and no unused category."""
+def as_labels(
+    labels: Any, n_cells: int, names: pd.Index | None, what: str, *, partial: bool = False
+) -> pd.Categorical:
+    """One label a cell, with no unused category and, unless `partial`, no missing value."""
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     if isinstance(labels, pd.Series):
@@ -69,7 +71,7 @@ def as_labels(labels: Any, n_cells: int, names: pd.Index | None, what: str) -> p
             f"{what} must hold one value for each of {n_cells:,} cells, not shape {labels.shape}."
         )
     categories = pd.Categorical(labels).remove_unused_categories()
-    if n_missing := int(categories.isna().sum()):
+    if (n_missing := int(categories.isna().sum())) and not partial:
         raise ValueError(
             f"{what} is missing for {n_missing:,} of {n_cells:,} cells. Label them or remove them."
         )

@@ -2,20 +2,17 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import KMeans
 
 from isotherm.core import (
     imap,
+    k_clusters,
     members,
-    nearest_center,
-    single_openmp_thread,
     top_eigenpairs,
     without_diagonal,
 )
 from isotherm.graph import Graph
 
 _DIMENSIONS = 30
-_MAX_FITTED = 3000
 _MIN_COHESION = 0.75
 _NEARLY_AS_GOOD = 0.015
 
@@ -34,16 +31,6 @@ def principal_scores(potentials: np.ndarray) -> np.ndarray:
     return np.pad(scores, ((0, 0), (0, _DIMENSIONS - scores.shape[1])))
 
 
-def k_clusters(points: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
-    """k-means labels."""
-    points, sample, n_distinct = _prepare(points, max(_MAX_FITTED, 20 * n_clusters), seed)
-    if n_clusters > n_distinct:
-        raise ValueError(
-            f"n_clusters={n_clusters}, but the potential tells only {n_distinct} cells apart."
-        )
-    return _label(points, sample, n_clusters, seed)
-
-
 def natural_clusters(points: np.ndarray, graph: Graph, max_clusters: int, seed: int) -> np.ndarray:
     """Labels from 0 with gaps, for which each component is split into as many as its links bear."""
     links, labels = without_diagonal(graph.node_kernel), graph.node_components * max_clusters
@@ -59,11 +46,10 @@ def _split(
     points: np.ndarray, links: sparse.csr_array, most: int, share: float, seed: int
 ) -> np.ndarray:
     """The fewest k-means clusters that nearly maximise the whole graph's modularity (Newman)."""
-    points, sample, n_distinct = _prepare(points, _MAX_FITTED, seed)
     degrees = links.sum(axis=1) / links.data.sum()
 
     def attempt(k: int) -> tuple[np.ndarray, float]:
-        labels = _label(points, sample, k, seed)
+        labels = k_clusters(points, k, seed, at_most=True)
         crosses = np.repeat(labels, np.diff(links.indptr)) != labels[links.indices]
         leaving = links.data[crosses].sum() / links.data.sum()
         by_chance = (np.bincount(labels, degrees) ** 2).sum()
@@ -71,19 +57,7 @@ def _split(
         is_cohesive = k == 1 or leaving <= (1 - _MIN_COHESION) * (1 - by_chance)
         return labels, 1 - leaving - share * by_chance if is_cohesive else -np.inf
 
-    counts = np.unique(np.geomspace(1, min(most, n_distinct), 18).round().astype(int))
+    counts = np.unique(np.geomspace(1, most, 18).round().astype(int))
     attempts = list(imap(attempt, counts.tolist()))
     best = max(modularity for _, modularity in attempts)
     return next(labels for labels, modularity in attempts if modularity >= best - _NEARLY_AS_GOOD)
-
-
-def _prepare(points: np.ndarray, n_fitted: int, seed: int) -> tuple[np.ndarray, np.ndarray, int]:
-    points = (points - points.mean(axis=0)) / (np.ptp(points) or 1)
-    sample = points[np.random.default_rng(seed).permutation(len(points))[:n_fitted]]
-    return points, sample, len(np.unique(sample.round(5), axis=0))
-
-
-def _label(points: np.ndarray, sample: np.ndarray, k: int, seed: int) -> np.ndarray:
-    with single_openmp_thread():
-        centers = KMeans(k, n_init=3, random_state=seed).fit(sample).cluster_centers_
-    return nearest_center(points, centers)[0]

@@ -16,13 +16,14 @@ from isotherm.core import (
     check_integer,
     check_memory,
     check_number,
+    k_clusters,
     number_by_size,
     sparse_product,
     symmetric_product,
     working,
 )
 from isotherm.embed._arrange import arrange
-from isotherm.embed._clusters import k_clusters, natural_clusters, principal_scores
+from isotherm.embed._clusters import natural_clusters, principal_scores
 from isotherm.embed._diffusion import Spread, Walk, entropy_knee, potential
 from isotherm.embed._mds import classical_mds, nonmetric_mds, sgd_mds, smacof
 from isotherm.graph import Graph, GraphEstimator, check_metric, find_landmarks

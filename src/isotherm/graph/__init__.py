@@ -1,8 +1,13 @@
 """Neighbour search, the adaptive kernel, and the graph that every method shares."""
 
-from isotherm.graph._chebyshev import chebyshev_filter, largest_eigenvalue
+from isotherm.graph._chebyshev import (
+    chebyshev_bank,
+    chebyshev_filter,
+    heat_response,
+    largest_eigenvalue,
+)
 from isotherm.graph._estimator import GraphEstimator
-from isotherm.graph._graph import Graph, as_graph
+from isotherm.graph._graph import Graph, as_graph, identify
 from isotherm.graph._kernel import DEFAULT_KNN, Kernel
 from isotherm.graph._landmarks import Landmarks, find_landmarks
 from isotherm.graph._neighbors import Neighbors, Space, canonical_nodes
@@ -19,9 +24,12 @@ __all__ = [
     "Space",
     "as_graph",
     "canonical_nodes",
+    "chebyshev_bank",
     "chebyshev_filter",
     "check_metric",
     "find_landmarks",
+    "heat_response",
+    "identify",
     "largest_eigenvalue",
     "nearest_neighbors",
     "stored_matrix",

@@ -1,6 +1,8 @@
 """Functions of a Laplacian applied to signals, with no eigenvectors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from scipy import fft, sparse
@@ -68,22 +70,42 @@ def chebyshev_terms(
         previous, current = current, sparse_product(doubled, current, out=previous, keep=-1.0)
 
 
+def heat_response(time: float) -> Response:
+    """The filter exp(-time L)."""
+    return lambda eigenvalues: np.exp(-time * eigenvalues)
+
+
+def chebyshev_bank(
+    laplacian: sparse.csr_array,
+    signals: np.ndarray,
+    responses: Sequence[Response],
+    upper: float,
+    *,
+    tol: float = 1e-10,
+    order: int | None = None,
+    rows: np.ndarray | slice = slice(None),
+) -> np.ndarray:
+    """Apply each response(L) to the columns of `signals`, keeping only the given `rows`.
+
+    `upper` must bound the spectrum of L. Each order costs one sparse product, whatever the number
+    of responses (Hammond, Vandergheynst and Gribonval 2011).
+    """
+    series = [chebyshev_coefficients(one, upper, tol, order).tolist() for one in responses]
+    filtered = np.zeros((len(series), *signals[rows].shape), signals.dtype)
+    terms = chebyshev_terms(laplacian, upper, signals)
+    for coefficients, term in zip(zip_longest(*series, fillvalue=0), terms, strict=False):
+        for total, coefficient in zip(filtered, coefficients, strict=True):
+            if coefficient:
+                total += coefficient * term[rows]
+    return filtered
+
+
 def chebyshev_filter(
     laplacian: sparse.csr_array,
     signals: np.ndarray,
     response: Response,
     upper: float,
-    *,
-    tol: float = 1e-10,
-    order: int | None = None,
+    **options: Any,
 ) -> np.ndarray:
-    """Apply response(L) to the columns of `signals` (Hammond, Vandergheynst and Gribonval 2011).
-
-    `upper` must bound the spectrum of L. Each order costs one sparse product.
-    """
-    coefficients = chebyshev_coefficients(response, upper, tol, order).astype(signals.dtype)
-    filtered = np.zeros(signals.shape, signals.dtype)
-    terms = chebyshev_terms(laplacian, upper, signals)
-    for coefficient, term in zip(coefficients, terms, strict=False):
-        filtered += coefficient * term
-    return filtered
+    """`chebyshev_bank` for one response."""
+    return chebyshev_bank(laplacian, signals, [response], upper, **options)[0]

@@ -105,6 +105,7 @@ class Graph:
         knn_max: int | None = None,
         n_pca: int | None = 100,
         knn_dist: Any = "euclidean",
+        batch: Any = None,
         n_jobs: int | None = None,
         random_state: RandomState = 0,
         verbose: bool | int | None = None,
@@ -123,13 +124,19 @@ class Graph:
             The most neighbours a cell may choose. None is all with affinity of 1e-4 or more; above
             8,192 cells, all such among the nearest max(32, 3 knn).
         n_pca
-            Search this many principal components; None searches X itself.
+            Search this many principal components; None searches X itself, as do metrics on presence
+            or abundance such as "jaccard" and "braycurtis".
         knn_dist
             A scikit-learn metric, or "precomputed_distance" or "precomputed_affinity" if X is a
             square matrix of those. "precomputed" takes a zero diagonal to mean distances.
+        batch
+            Each cell's batch. Batches are moved onto each other along mutual nearest neighbours
+            before the search. Each must share some population with the others.
         n_jobs, random_state, verbose
             Threads (None for all cores), seed, and progress (None for only on a terminal).
         """
+        if batch is not None and (isinstance(X, Neighbors) or knn_dist in PRECOMPUTED):
+            raise ValueError("batch needs the data itself, and not neighbours or distances.")
         with working(n_jobs, verbose):
             if not isinstance(X, Neighbors) and knn_dist in PRECOMPUTED:
                 X = as_pairwise(X, "the precomputed matrix")
@@ -140,7 +147,12 @@ class Graph:
                 X = as_matrix(X)
                 k = Kernel.for_cells(len(X.distinct_rows()[0]), knn, decay, knn_max).n_neighbors
                 X = Neighbors.from_data(
-                    X, n_neighbors=k, n_pca=n_pca, knn_dist=knn_dist, random_state=random_state
+                    X,
+                    n_neighbors=k,
+                    n_pca=n_pca,
+                    knn_dist=knn_dist,
+                    batch=batch,
+                    random_state=random_state,
                 )
             graph = cls.__new__(cls)
             graph.settings = Kernel.for_cells(len(X.indices), knn, decay, knn_max)
@@ -298,8 +310,16 @@ def _check_linked(matrix: Matrix, linked: np.ndarray) -> None:
         raise ValueError(f"These new cells have no link to any training cell: {lost}.")
 
 
+def identify(X: Any) -> tuple[Any, int, pd.Index | None]:
+    """Checked data, `Neighbors` or a `Graph`, with the number of its cells and their names."""
+    if isinstance(X, Graph | Neighbors):
+        return X, len(X.nodes), X.names
+    matrix = as_matrix(X)
+    return matrix, matrix.shape[0], matrix.row_names
+
+
 def as_graph(X: Any, seed: int = 0, batch: Any = None) -> Graph:
-    """A `Graph` as it is, or the default one on `Neighbors` or data."""
+    """A `Graph` as it is, or the default one on `Neighbors` or on data, whose batches it aligns."""
     if isinstance(X, Graph):
         return X
-    return Graph.from_data(X, random_state=seed)
+    return Graph.from_data(X, batch=None if isinstance(X, Neighbors) else batch, random_state=seed)

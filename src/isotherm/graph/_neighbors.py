@@ -13,6 +13,7 @@ from isotherm.core import (
     Matrix,
     Projection,
     RandomState,
+    as_labels,
     as_matrix,
     as_seed,
     check_integer,
@@ -21,8 +22,9 @@ from isotherm.core import (
     squared_norms,
     working,
 )
+from isotherm.graph._batches import align_batches
 from isotherm.graph._precomputed import as_pairwise, check_non_negative, nearest_listed
-from isotherm.graph._search import Index, check_metric
+from isotherm.graph._search import DISCRETE, Index, check_metric
 
 DEFAULT_NEIGHBORS = 32
 _MAX_LISTED = 2**23  # entries, when lists grow to cover a kernel's whole reach
@@ -38,6 +40,7 @@ class Space:
     n_features: int
     n_pca: int | None = None
     seed: int = 0
+    is_aligned: bool = False
 
     @classmethod
     def of(cls, matrix: Matrix) -> "Space":
@@ -98,11 +101,15 @@ class Neighbors:
         n_neighbors: int = DEFAULT_NEIGHBORS,
         n_pca: int | None = 100,
         knn_dist: Any = "euclidean",
+        batch: Any = None,
         n_jobs: int | None = None,
         random_state: RandomState = 0,
         verbose: bool | int | None = None,
     ) -> "Neighbors":
-        """Reduce X to `n_pca` principal components, and find up to `n_neighbors` for each cell."""
+        """Reduce X to `n_pca` principal components, and find up to `n_neighbors` for each cell.
+
+        See `Graph.from_data` for the other parameters.
+        """
         check_integer("n_neighbors", n_neighbors)
         check_integer("n_pca", n_pca, also=[None])
         check_metric(knn_dist)
@@ -110,9 +117,16 @@ class Neighbors:
         with working(n_jobs, verbose):
             matrix = as_matrix(X)
             check_enough_cells(len(matrix.distinct_rows()[0]))
-            projection = _projection(matrix, n_pca, seed)
-            space = Space(knn_dist, projection, matrix.column_names, matrix.shape[1], n_pca, seed)
-            return cls.search(space.locate(matrix), n_neighbors, space, matrix.row_names)
+            names, width = matrix.row_names, matrix.shape[1]
+            batches = (
+                None if batch is None else as_labels(batch, matrix.shape[0], names, "The batch")
+            )
+            is_aligned = batches is not None and len(batches.categories) > 1
+            projection = _projection(matrix, n_pca, knn_dist, seed)
+            space = Space(knn_dist, projection, matrix.column_names, width, n_pca, seed, is_aligned)
+            if batches is None or not is_aligned:
+                return cls.search(space.locate(matrix), n_neighbors, space, names)
+            return cls.search(_aligned(space, matrix, batches), n_neighbors, space, names)
 
     @classmethod
     def search(
@@ -186,6 +200,8 @@ class Neighbors:
 
     def query(self, matrix: Matrix) -> tuple[np.ndarray, np.ndarray]:
         """The nearest nodes of new cells, given as the training data was."""
+        if self.space.is_aligned:
+            raise ValueError("New cells cannot be placed among aligned batches. Fit all together.")
         if self.points is None:
             check_non_negative(matrix, "the distance matrix")
             by_node = matrix.columns(first_cells(self.nodes))
@@ -223,10 +239,27 @@ def check_enough_cells(n_distinct: int) -> None:
         )
 
 
-def _projection(matrix: Matrix, n_pca: int | None, seed: int) -> Projection | None:
+def _aligned(space: Space, matrix: Matrix, batches: pd.Categorical) -> np.ndarray:
+    if space.metric in DISCRETE:
+        raise ValueError(f"Batches cannot be shifted in the {space.metric} distance.")
+    if len(batches.categories) > max(2, matrix.shape[0] / 10):
+        raise ValueError(
+            f"There are {len(batches.categories):,} batches for {matrix.shape[0]:,} cells, too "
+            "many to align. The batch must be a category, such as a run or a donor."
+        )
+    points = space.locate(matrix)
+    # Copies within a batch move as one.
+    keys = np.column_stack([canonical_nodes(points)[1], batches.codes])
+    _, first, copy_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    is_ranked = space.projection is not None
+    aligned = align_batches(points[first], batches.codes[first], is_ranked, space.seed)
+    return aligned[copy_of.ravel()]
+
+
+def _projection(matrix: Matrix, n_pca: int | None, metric: Any, seed: int) -> Projection | None:
     """The PCA, if one is needed. Constant features do not count toward that."""
     n_varying = int((matrix.summary.highs > matrix.summary.lows).sum())
-    if n_pca is None or n_pca >= min(matrix.shape[0], n_varying):
+    if n_pca is None or metric in DISCRETE or n_pca >= min(matrix.shape[0], n_varying):
         return None
     return pca(matrix, n_pca, seed)
 

@@ -27,6 +27,11 @@ _RECALL_SAMPLE = 256
 _TILE = 512
 _EUCLIDEAN = ("euclidean", "l2")
 _ANGULAR = ("cosine", "correlation")
+_BOOLEAN = (
+    *("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalmichener", "sokalsneath", "yule"),
+)
+DISCRETE = (*_BOOLEAN, "hamming", "matching", "braycurtis", "canberra", "haversine")
+"""Metrics that need the features as they are, and mean nothing on principal components."""
 _SCALED = ("seuclidean", "mahalanobis")
 
 
@@ -127,11 +132,13 @@ class Index:
         own = np.arange(len(queries)) if rows is None else rows
         return self._search(queries, self._home[own], k, "Neighbours", own)
 
-    def query(self, points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    def query(
+        self, points: np.ndarray, k: int, label: str | None = "Neighbours of new cells"
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest indexed points of new points."""
         queries = self._prepare(points).astype(self._points.dtype, copy=False)
         home = np.zeros(len(queries)) if self.exact else self._nearest_groups(queries, 1)[:, 0]
-        return self._search(queries, home, k, "Neighbours of new cells")
+        return self._search(queries, home, k, label)
 
     def _prepare(self, points: np.ndarray) -> np.ndarray:
         """Turn angles into Euclidean distances, on the unit sphere."""
@@ -258,6 +265,8 @@ class Index:
         return shortlist.best()
 
     def _pairwise(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        if self.metric in _BOOLEAN:
+            left, right = left != 0, right != 0
         distances = pairwise_distances(left, right, metric=self.metric, **self._options)
         if not np.isfinite(distances).all():
             raise ValueError(f"The {self.metric} distance is undefined between some of the rows.")

@@ -11,21 +11,27 @@ from isotherm.inference._negative_binomial import regress
 _PSEUDOCOUNT = 0.25
 _DISPERSIONS = np.log([1e-4, 30])
 _ROWS_PER_BAND, _MAX_BANDS = 400, 10
-_MAX_PRIOR_DF = 30
+_MAX_PRIOR_DF = 15
 _ENOUGH_ARRANGEMENTS = 200
 _SHUFFLES, _ROWS_PER_SHUFFLE = 500, 256
 
 
 def count_test(
-    counts: np.ndarray, sizes: np.ndarray, design: Design, seed: int = 0, *, trend: bool = False
+    counts: np.ndarray,
+    sizes: np.ndarray,
+    design: Design,
+    seed: int = 0,
+    *,
+    trend: bool = False,
+    shuffle: bool = True,
 ) -> pd.DataFrame:
     """Test the design's effect in each row of `counts`, which has a column a sample.
 
     This is a quasi-likelihood F test (Lund, Nettleton, McCarthy, Smyth 2012): a negative-binomial
     regression with the log of `sizes` as offset, in which each row's variance is drawn toward that
-    of all rows (Smyth 2004). With `trend`, the shared dispersion follows the mean count. If the
-    samples can be arranged in 200 ways or more, the null comes from shuffling them, pooled over
-    rows; otherwise from the F distribution. `attrs["null"]` says which.
+    of all rows (Smyth 2004). With `trend`, the shared dispersion follows the mean count. With
+    `shuffle`, and samples that can be arranged in 200 ways or more, the null comes from shuffling
+    them, pooled over rows; otherwise from the F distribution. `attrs["null"]` says which.
 
     Returns `log2_fold_change`, its `se`, and `pvalue`.
     """
@@ -55,7 +61,7 @@ def count_test(
         return statistic(refits.deviance, rows)
 
     observed = statistic(fits.deviance)
-    if can_shuffle := design.log_arrangements() >= np.log(_ENOUGH_ARRANGEMENTS):
+    if can_shuffle := shuffle and design.log_arrangements() >= np.log(_ENOUGH_ARRANGEMENTS):
         subsets = rng.integers(len(counts), size=(_SHUFFLES, _ROWS_PER_SHUFFLE))
         draws = [(design.shuffled(rng), rows) for rows in subsets]
         null = np.sort(np.concatenate(list(imap(shuffled, draws, "Shuffles"))))
