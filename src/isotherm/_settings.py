@@ -12,12 +12,26 @@ class Settings:
     ----------
     condition
         The column of obs that holds each cell's condition. Without it, nothing is compared.
+    control
+        The baseline condition, with which each other is compared. By default the first.
+    sample
+        The column that names each cell's replicate. Without it, no test is run.
+    pair
+        The column that pairs samples, such as the donor.
+    covariates
+        Columns to adjust the test for, such as sex or age, joined by commas.
+    batch
+        The column of batches to align in the graph, and to adjust the test for.
+    fdr
+        The false discovery rate at which cells are called.
+    values
+        What the values are, if not what they look like. Log values are "transformed".
     layer
         The layer that holds the counts, if X does not.
     use_rep
         An entry of obsm from which to find neighbours, such as a batch-corrected embedding.
     genes
-        Genes to denoise and plot besides the most variable, by name or symbol.
+        Genes to denoise and plot besides the most variable, by name or symbol, joined by commas.
     n_denoised
         How many of the most variable genes to denoise.
     n_variable
@@ -45,6 +59,13 @@ class Settings:
     """
 
     condition: str | None = None
+    control: str | None = None
+    sample: str | None = None
+    pair: str | None = None
+    covariates: tuple[str, ...] = ()
+    batch: str | None = None
+    fdr: float = 0.1
+    values: Literal["counts", "abundances", "transformed"] | None = None
     layer: str | None = None
     use_rep: str | None = None
     genes: tuple[str, ...] = ()
@@ -63,4 +84,6 @@ class Settings:
 
     def columns(self) -> list[str]:
         """The columns of obs that the job reads."""
-        return [] if self.condition is None else [self.condition]
+        covariates = [self.covariates] if isinstance(self.covariates, str) else self.covariates
+        names = [self.condition, self.sample, self.pair, *covariates, self.batch]
+        return list(dict.fromkeys(name for name in names if name is not None))

@@ -43,7 +43,7 @@ def run(
     input
         An .h5ad file of raw counts, with cells in rows.
     output
-        A new folder for result.h5ad and map.png.
+        A new folder for result.h5ad, map.png and the tables.
     overwrite
         Replace earlier results in that folder.
     quiet
@@ -55,9 +55,8 @@ def run(
             f"The result would replace the input, {input}. Choose another folder."
         )
     options = asdict(settings)
-    options["genes"] = [
-        gene.strip() for genes in settings.genes for gene in genes.split(",") if gene
-    ]
+    for name in ("genes", "covariates"):
+        options[name] = [item.strip() for text in options[name] for item in text.split(",") if item]
     result = iso.pipeline.run(iso.read(input), verbose=False if quiet else None, **options)
     _deliver(result, output, overwrite, quiet)
 
@@ -69,13 +68,13 @@ def demo(*, output: Output = Path("isotherm-demo"), overwrite: bool = False) -> 
     Parameters
     ----------
     output
-        A new folder for result.h5ad and map.png.
+        A new folder for result.h5ad, map.png and the tables.
     overwrite
         Replace earlier results in that folder.
     """
     iso.io.check_output(output, overwrite)
     print("Simulated: cells on ten branches, one of whose tips the treatment enriches fourfold.")
-    result = iso.pipeline.run(iso.datasets.experiment(), condition="condition")
+    result = iso.pipeline.run(iso.datasets.experiment(), condition="condition", sample="sample")
     _deliver(result, output, overwrite, quiet=False)
     print("\nRecovery of the planted truth (1 is perfect):")
     for name, score in iso.pipeline.recovery(result).items():
@@ -86,7 +85,7 @@ def _deliver(result: "AnnData", output: Path, overwrite: bool, quiet: bool) -> N
     paths = iso.pipeline.write(result, output, overwrite=overwrite)
     if not quiet:
         print(iso.pipeline.summarize(result))
-        print("Wrote", ", ".join(map(str, paths)))
+        print(f"Wrote to {output}:", ", ".join(path.name for path in paths))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

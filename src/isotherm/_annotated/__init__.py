@@ -1,18 +1,33 @@
 """How `pp`, `tl` and `pl` read from an AnnData and write to it."""
 
 from isotherm._annotated._keys import (
-    NORMALIZED,
-    VARIABLE,
     column,
+    design_columns,
+    is_ours,
     lookup,
     record,
-    representation,
     storable,
+    stored_name,
     target,
-    values,
     write_genes,
+    write_labels,
 )
-from isotherm._annotated._neighbors import NEIGHBORS, Source, graph_for, store_neighbors
+from isotherm._annotated._neighbors import (
+    NEIGHBORS,
+    Source,
+    graph_for,
+    knows_more_than_counts,
+    store_neighbors,
+)
+from isotherm._annotated._values import (
+    NORMALIZED,
+    VARIABLE,
+    find_genes,
+    gene_columns,
+    normalized,
+    representation,
+    values,
+)
 
 __all__ = [
     "NEIGHBORS",
@@ -20,13 +35,21 @@ __all__ = [
     "VARIABLE",
     "Source",
     "column",
+    "design_columns",
+    "find_genes",
+    "gene_columns",
     "graph_for",
+    "is_ours",
+    "knows_more_than_counts",
     "lookup",
+    "normalized",
     "record",
     "representation",
     "storable",
     "store_neighbors",
+    "stored_name",
     "target",
     "values",
     "write_genes",
+    "write_labels",
 ]

@@ -1,5 +1,6 @@
 """One reader and one writer for the keys of an AnnData."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,7 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 
 from isotherm import __version__
-from isotherm.core import Matrix, as_matrix, suggest
-
-NORMALIZED = "normalized"
-VARIABLE = "variable_gene"
+from isotherm.core import suggest
 
 
 def target(adata: AnnData, copy: bool) -> AnnData:
@@ -40,30 +38,23 @@ def column(adata: AnnData, key: str) -> pd.Series:
     return lookup(adata, "obs", key)
 
 
-def default_layer(adata: AnnData, layer: str | None) -> str:
-    """The layer asked for; else the one that `pp.normalize` wrote; else X."""
-    is_ours = NORMALIZED in adata.layers and "isotherm_version" in adata.uns.get(NORMALIZED, {})
-    return layer or (NORMALIZED if is_ours else "X")
+def design_columns(
+    adata: AnnData, condition: str, sample: str, pair: Any, covariates: Any, batch: Any
+) -> dict[str, Any]:
+    """The columns that a design names, as the arguments of a test."""
+
+    def read(key: str | None) -> Any:
+        return None if key is None else column(adata, key).array
+
+    names = [covariates] if isinstance(covariates, str) else covariates or []
+    keys = {"condition": condition, "sample": sample, "pair": pair, "batch": batch}
+    columns = {argument: read(key) for argument, key in keys.items()}
+    return columns | {"covariates": {name: read(name) for name in names}}
 
 
-def values(adata: AnnData, layer: str | None) -> Matrix:
-    """A layer, checked and with its names. "X" is X itself."""
-    layer = default_layer(adata, layer)
-    is_x = layer == "X" and layer not in adata.layers
-    return as_matrix(adata, "X") if is_x else _named(adata, "layers", layer, adata.var_names)
-
-
-def representation(adata: AnnData, use_rep: str) -> Matrix:
-    """An entry of `obsm`, with or without its "X_" prefix. "X" is X itself."""
-    if use_rep == "X":
-        return values(adata, "X")
-    spellings = (use_rep, f"X_{use_rep}", use_rep.removeprefix("X_"))
-    return _named(adata, "obsm", next((k for k in spellings if k in adata.obsm), use_rep), None)
-
-
-def _named(adata: AnnData, attribute: str, key: str, columns: pd.Index | None) -> Matrix:
-    data = lookup(adata, attribute, key)
-    return as_matrix(data, f"{attribute}[{key!r}]", names=(adata.obs_names, columns))
+def is_ours(adata: AnnData, key: str) -> bool:
+    """Whether isotherm wrote `uns[key]`."""
+    return isinstance(found := adata.uns.get(key), Mapping) and "isotherm_version" in found
 
 
 def storable(table: pd.DataFrame) -> pd.DataFrame:
@@ -71,6 +62,16 @@ def storable(table: pd.DataFrame) -> pd.DataFrame:
     names = table.columns.astype(str).str.replace("/", "|", regex=False)
     names = names.where(~names.isin(["", ".", "_index"]), "(" + names + ")")
     return table.set_axis(make_index_unique(pd.Index(names, dtype=object)).rename(None), axis=1)
+
+
+def stored_name(name: Any) -> str:
+    """What `storable` makes of a column's name."""
+    return storable(pd.DataFrame(columns=[name])).columns[0]
+
+
+def write_labels(adata: AnnData, key: str, codes: np.ndarray) -> None:
+    """Numbers of clusters go to `obs` as text categories, as scanpy's do."""
+    adata.obs[key] = pd.Categorical.from_codes(codes, list(map(str, range(codes.max() + 1))))
 
 
 def write_genes(adata: AnnData, key: str, table: pd.DataFrame, genes: Any) -> None:
@@ -94,6 +95,6 @@ def record(adata: AnnData, key: str, params: dict[str, Any], **results: Any) -> 
 def _plain(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float | np.generic | np.ndarray):
         return value
-    if isinstance(value, list | tuple | pd.Index):
+    if isinstance(value, list | tuple | pd.Index | pd.Series):
         return np.array([str(item) for item in value], dtype=object)
     return getattr(value, "__name__", type(value).__name__)

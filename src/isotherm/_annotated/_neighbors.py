@@ -1,18 +1,26 @@
 """Neighbours kept in an AnnData, in scanpy's layout, so that one search serves every method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from isotherm._annotated._keys import VARIABLE, default_layer, record, representation, values
-from isotherm.core import Matrix, as_matrix, as_seed, positions_of, working
+from isotherm._annotated._keys import column, is_ours, record
+from isotherm._annotated._values import (
+    VARIABLE,
+    default_layer,
+    find_genes,
+    gene_columns,
+    representation,
+    values,
+)
+from isotherm.core import Matrix, as_labels, as_matrix, as_seed, working
 from isotherm.graph import Graph, GraphEstimator, Neighbors, Space, stored_matrix
 
 NEIGHBORS = "isotherm"
-_SEARCH_SETTINGS = ("n_pca", "knn_dist")
 _KERNEL_SETTINGS = ("knn", "decay", "knn_max")
 
 
@@ -23,6 +31,7 @@ class Source:
     layer: str | None = None
     use_rep: str | None = None
     genes: Any = None
+    batch: str | None = None
 
     def read(self, adata: AnnData) -> Matrix:
         """A representation, or a layer's chosen genes: by default those of `pp.variable_genes`."""
@@ -31,18 +40,28 @@ class Source:
                 raise ValueError("use_rep defines the graph by itself: leave out layer and genes.")
             return representation(adata, self.use_rep)
         matrix, genes = values(adata, self.layer), self.genes
-        if genes is None and VARIABLE in adata.var and VARIABLE in adata.uns:
+        if genes is None and VARIABLE in adata.var and is_ours(adata, VARIABLE):
             genes = VARIABLE
         if isinstance(genes, str) and genes in adata.var:
             genes = adata.var[genes].to_numpy()
-        if genes is None:
-            return matrix
-        return matrix.columns(np.unique(positions_of(genes, adata.var_names, adata.n_vars)))
+        chosen = gene_columns(adata) if genes is None else find_genes(adata, genes)
+        return matrix.columns(np.unique(chosen))
 
-    def describe(self, adata: AnnData) -> dict[str, str | None]:
+    def batches(self, adata: AnnData) -> pd.Categorical | None:
+        """Each cell's batch."""
+        if self.batch is None:
+            return None
+        return as_labels(column(adata, self.batch), adata.n_obs, None, f"obs[{self.batch!r}]")
+
+    def describe(self, adata: AnnData) -> dict[str, Any]:
         """Where the data came from, for the record."""
         layer = None if self.use_rep else default_layer(adata, self.layer)
-        return {"source_layer": layer, "source_rep": self.use_rep}
+        return {
+            "source_layer": layer,
+            "source_rep": self.use_rep,
+            "source_is_default": self.layer is None and self.use_rep is None,
+            "batch": self.batch,
+        }
 
 
 def store_neighbors(
@@ -82,11 +101,12 @@ def graph_for(
     source: Source,
     neighbors_key: str | None,
     fallback_layer: str | None = None,
+    batch: str | None = None,
 ) -> Graph | Neighbors:
     """What an estimator should run on. `given` holds the settings that the caller typed.
 
-    Neighbours from `pp.neighbors` are used unless the call describes other ones. Without them,
-    a search is made and kept, to be reused for as long as the data and settings stay the same.
+    Neighbours from `pp.neighbors` are used unless the call names other data. Without them, a
+    search is made and kept, to be reused for as long as the data and settings stay the same.
     """
     names_data = source.layer is not None or source.use_rep is not None
     if neighbors_key is not None:
@@ -95,31 +115,61 @@ def graph_for(
                 "neighbors_key defines the graph by itself: leave out the other input."
             )
         return _stored(adata, neighbors_key, estimator, given)
-    stored = adata.uns.get(NEIGHBORS, {})
+    stored = adata.uns[NEIGHBORS] if is_ours(adata, NEIGHBORS) else {}
     is_deliberate = stored.get("cached_from") == ""
-    if is_deliberate and not names_data and not any(name in given for name in _SEARCH_SETTINGS):
+    if is_deliberate and not names_data:
         return _stored(adata, NEIGHBORS, estimator, given)
-    source = source if names_data else Source(fallback_layer)
-    matrix, seed = source.read(adata), as_seed(estimator.random_state)
-    identity = repr((matrix.fingerprint, estimator.n_pca, estimator.knn_dist, seed))
+    source = replace(source if names_data else Source(fallback_layer), batch=batch)
+    matrix, batches, seed = (
+        source.read(adata),
+        source.batches(adata),
+        as_seed(estimator.random_state),
+    )
+    split = None if batches is None else as_matrix(batches.codes[None]).fingerprint
+    identity = repr((matrix.fingerprint, split, estimator.n_pca, estimator.knn_dist, seed))
     if stored.get("cached_from") == identity and _is_whole(adata, NEIGHBORS):
         return _restore(adata, NEIGHBORS, estimator.knn_dist)
     if "precomputed" in str(estimator.knn_dist):
         raise ValueError("To use a precomputed graph in an AnnData, name it with neighbors_key.")
     with working(estimator.n_jobs, estimator.verbose):
         graph = Graph.from_data(
-            matrix, n_pca=estimator.n_pca, knn_dist=estimator.knn_dist, random_state=seed
+            matrix,
+            n_pca=estimator.n_pca,
+            knn_dist=estimator.knn_dist,
+            batch=batches,
+            random_state=seed,
         )
-    if not is_deliberate and (not stored or "cached_from" in stored):
+    if not is_deliberate and (stored or NEIGHBORS not in adata.uns):
         store_neighbors(adata, NEIGHBORS, graph, source, identity)
     assert graph.neighbors is not None
     return graph.neighbors
 
 
+def knows_more_than_counts(adata: AnnData) -> bool:
+    """Whether `pp.neighbors` was given a representation or batches."""
+    if not is_ours(adata, NEIGHBORS) or adata.uns[NEIGHBORS]["cached_from"]:
+        return False
+    return any(adata.uns[NEIGHBORS]["params"].get(name) for name in ("source_rep", "batch"))
+
+
+def _check_current(adata: AnnData, key: str, given: dict[str, Any]) -> None:
+    """Refuse stored neighbours that are not the ones the call has in mind."""
+    params = adata.uns[key]["params"]
+    for name, actual in (("n_pca", params["n_pca"]), ("knn_dist", params["metric"])):
+        if given.get(name, actual) != actual:
+            raise ValueError(
+                f"{name}={given[name]!r} cannot act on the stored neighbours, which have "
+                f"{actual!r}. Pass it to pp.neighbors, or name the data with layer or use_rep."
+            )
+    if params["source_is_default"] and params["source_layer"] != default_layer(adata, None):
+        raise ValueError("The neighbours were found before pp.normalize. Run pp.neighbors again.")
+
+
 def _stored(
     adata: AnnData, key: str, estimator: GraphEstimator, given: dict[str, Any]
 ) -> Graph | Neighbors:
-    if "fingerprint" in adata.uns.get(key, {}):
+    if is_ours(adata, key):
+        _check_current(adata, key, given)
         chosen = adata.uns[key].get("chosen", {})
         estimator.set_params(**{name: chosen[name] for name in chosen if name not in given})
         return _restore(adata, key, adata.uns[key]["params"]["metric"])

@@ -1,4 +1,4 @@
-"""Genes that mark groups of cells, or that a condition changes within them, from measured values."""
+"""Genes that mark groups of cells, or that a condition changes in them, from measured values."""
 
 from typing import Any
 

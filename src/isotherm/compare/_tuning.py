@@ -46,7 +46,7 @@ def tune_meld(
     with working(n_jobs, verbose):
         graph = as_graph(X, seed)
         if knn is None and isinstance(X, Graph):
-            choices = [getattr(graph.settings, "knn", None)]
+            choices: list[Any] = [getattr(graph.settings, "knn", None)]
         elif graph.neighbors is None:
             raise ValueError("knn cannot act on a given affinity. Leave it out.")
         else:

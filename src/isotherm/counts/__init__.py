@@ -2,9 +2,8 @@
 
 from isotherm.counts._normalize import (
     check_counts,
-    check_no_empty_cells,
+    check_measured,
     describe_values,
-    is_expression,
     library_sizes,
     normalize,
     root_counts,
@@ -15,11 +14,10 @@ from isotherm.counts._quality import Quality, gene_features, gene_symbols, quali
 __all__ = [
     "Quality",
     "check_counts",
-    "check_no_empty_cells",
+    "check_measured",
     "describe_values",
     "gene_features",
     "gene_symbols",
-    "is_expression",
     "library_sizes",
     "normalize",
     "quality_control",

@@ -22,7 +22,23 @@ def describe_values(X: Any) -> Literal["counts", "abundances", "transformed"]:
 
     if all(list(matrix.map_rows(is_whole))):
         return "counts"
+    # One molecule and two keep the ratio 2 under any scaling, and √2 under a root.
+    ratio = _first_step(matrix)
+    if abs(ratio - 2) < 1e-4:
+        return "abundances"
+    if abs(ratio - np.sqrt(2)) < 2e-3:
+        return "transformed"
     return "abundances" if matrix.summary.highs.max() > _LARGEST_LOG else "transformed"
+
+
+def _first_step(matrix: Matrix) -> float:
+    """The typical ratio of a cell's two smallest positive values."""
+    ratios = []
+    for row in np.unique(np.argsort(-matrix.row_sums(), kind="stable")[:200]):
+        values = matrix.entries(slice(row, row + 1))[2]
+        if len(levels := np.unique(values[values > 0])) > 1:
+            ratios.append(levels[1] / levels[0])
+    return float(np.median(ratios)) if ratios else np.nan
 
 
 def _check_non_negative(counts: Matrix) -> None:
@@ -36,19 +52,25 @@ def library_sizes(counts: Matrix) -> np.ndarray:
     """Each cell's total, which must be positive."""
     _check_non_negative(counts)
     totals = counts.row_sums()
-    check_no_empty_cells(counts, totals == 0)
+    _check_no_empty_cells(counts, totals == 0)
     return totals
 
 
-def is_expression(matrix: Matrix) -> bool:
+def _is_expression(matrix: Matrix) -> bool:
     """Whether data is wide and never negative, so that a row of zeros can only be a failed cell."""
     return matrix.shape[1] > 10 and matrix.summary.lows.min() >= 0
+
+
+def check_measured(matrix: Matrix) -> None:
+    """Refuse expression data with a cell that is all zero."""
+    if _is_expression(matrix):
+        _check_no_empty_cells(matrix, matrix.summary.row_hashes == 0)
 
 
 def check_counts(counts: Matrix) -> np.ndarray:
     """Require raw counts, and return each cell's total. A few columns are taken on trust."""
     _check_non_negative(counts)
-    if not is_expression(counts):
+    if not _is_expression(counts):
         return counts.row_sums()
     totals = library_sizes(counts)
     if (kind := describe_values(counts)) != "counts":
@@ -60,7 +82,7 @@ def check_counts(counts: Matrix) -> np.ndarray:
     return totals
 
 
-def check_no_empty_cells(matrix: Matrix, empty: np.ndarray) -> None:
+def _check_no_empty_cells(matrix: Matrix, empty: np.ndarray) -> None:
     """Refuse cells with nothing measured, for which any profile would be invented."""
     if empty.any():
         raise ValueError(
@@ -116,7 +138,7 @@ def variable_genes(X: Any, n_genes: int = 2000, *, among: Any = None) -> np.ndar
         varying = np.intersect1d(varying, positions_of(among, matrix.column_names, matrix.shape[1]))
     if not len(varying):
         return varying
-    by_mean = varying[np.argsort(summary.means[varying], kind="stable")]
+    by_mean = varying[np.lexsort((summary.variances[varying], summary.means[varying]))]
     variances = summary.variances[by_mean]
     # A low quantile follows the noise even in panels where most genes carry signal.
     noise = ndimage.percentile_filter(variances, 25, max(21, len(by_mean) // 50), mode="mirror")

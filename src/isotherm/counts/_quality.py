@@ -7,12 +7,18 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
-from isotherm.core import as_matrix, check_integer, check_number
+from isotherm.core import Matrix, as_matrix, check_integer, check_number
 from isotherm.counts._normalize import describe_values
 
 _TYPE_COLUMNS = ("feature_types", "feature_type", "modality")
-_OTHER_TYPES = r"antibod|capture|crispr|custom|peak|^(?:adt|hto|ab|atac|prot|protein)$|protein expr"
-_ANTIBODY_NAMES = r"(?i:total[-_ ]?seq)|^(?i:adt|hto)[-_:]|[-_:](?i:adt|hto)$|\|pAbO$"
+_OTHER_TYPES = (
+    r"antibod|capture|crispr|custom|peak|protein expr|negative|control"
+    r"|^(?:adt|hto|ab|atac|prot|protein)$"
+)
+_ANTIBODY_NAMES = (
+    r"(?i:total[-_ ]?seq)|^(?i:adt|hto)[-_:]|[-_:](?i:adt|hto)$|\|pAbO$"
+    r"|^(?i:hto|hashtag)[-_ ]?\d|^ERCC-\d{4}|^NegControl|^BLANK_\d"
+)
 _SYMBOL_COLUMNS = ("gene_symbols", "gene_symbol", "symbol", "gene_name", "feature_name")
 _WHOLE_TRANSCRIPTOME = 5000  # genes seen
 
@@ -41,7 +47,7 @@ class Quality:
 
 
 def gene_features(var: pd.DataFrame) -> np.ndarray:
-    """Which features are genes, and not antibodies, hashtags, guides or peaks."""
+    """Which features are genes, and not antibodies, hashtags, guides, controls or peaks."""
     other = np.asarray(var.index.astype(str).str.contains(_ANTIBODY_NAMES))
     for column in var.columns[var.columns.astype(str).str.lower().isin(_TYPE_COLUMNS)]:
         kinds = var[column].astype(str).str.lower()
@@ -59,6 +65,7 @@ def quality_control(
     counts: Any,
     *,
     symbols: Any = None,
+    is_linear: bool | None = None,
     min_genes: int | None = None,
     min_cells: int = 3,
     max_mito: float | None = None,
@@ -74,6 +81,8 @@ def quality_control(
         Cells by genes, without antibodies (see `gene_features`).
     symbols
         Gene symbols, if the column names are not. Mitochondrial ones start with "MT-", in any case.
+    is_linear
+        Whether the values are counts or abundances. By default as `describe_values` finds.
     min_genes
         By default 200 for a whole transcriptome, or half the median if that is less; for a panel
         (under 5,000 genes seen), a tenth of the median.
@@ -87,7 +96,7 @@ def quality_control(
     check_integer("min_cells", min_cells, 0)
     check_number("max_mito", max_mito, 0, 1, also=[None])
     matrix = as_matrix(counts, "counts")
-    is_linear = describe_values(matrix) != "transformed"
+    is_linear = describe_values(matrix) != "transformed" if is_linear is None else is_linear
     if max_mito is not None and not is_linear:
         raise ValueError("max_mito needs counts, but the values are log-transformed or scaled.")
     names = matrix.column_names if symbols is None else pd.Index(symbols)
@@ -108,7 +117,7 @@ def quality_control(
         if not cells.any():
             raise ValueError(f"No cell passes quality control: all that were left are {reason}.")
 
-    min_counts = _droplet_threshold(totals) if is_linear else 0
+    min_counts = _droplet_threshold(matrix, totals) if is_linear else 0
     empty = (n_genes == 0) | (is_linear & (totals < min_counts))
     remove(empty, f"empty droplets (under {min_counts:,} counts)" if min_counts else "empty")
     if min_genes is None:
@@ -141,10 +150,11 @@ def quality_control(
     )
 
 
-def _droplet_threshold(totals: np.ndarray) -> int:
+def _droplet_threshold(counts: Matrix, totals: np.ndarray) -> int:
     """The total that parts cells from ambient RNA in an unfiltered matrix; 0 in a filtered one.
 
-    A matrix counts as unfiltered if most barcodes hold under 2% of what its large cells do.
+    A matrix counts as unfiltered if most barcodes hold under 2% of what its large cells do, or
+    under 10% if they lie beyond a deep valley and hold the cells' pooled profile, as soup does.
     """
     ranked = np.sort(totals)[::-1]
     n_cells = min(len(ranked), 3000)
@@ -152,9 +162,17 @@ def _droplet_threshold(totals: np.ndarray) -> int:
         large = np.quantile(ranked[:n_cells], 0.99)
         n_cells = max(1, int((ranked > large / 10).sum()))
     small = ranked[n_cells:][ranked[n_cells:] > 0]
-    if not len(small) or np.median(ranked[ranked > 0]) >= min(large / 50, 500):
+    if not len(small) or (typical := np.median(ranked[ranked > 0])) >= min(large / 10, 500):
         return 0
     ambient = small[np.searchsorted(small.cumsum(), small.sum() * 0.75)]
     edges = np.geomspace(ambient, np.median(ranked[:n_cells]), 25)
     density = np.convolve(np.histogram(totals, edges)[0], np.ones(3), "valid")
-    return int(np.ceil(np.median(edges[2:-1][density == density.min()])))
+    threshold = int(np.ceil(np.median(edges[2:-1][density == density.min()])))
+    if typical < large / 50:
+        return threshold
+    soup, cells = (
+        counts.values.T @ mask.astype("f4") for mask in (totals < threshold, totals >= threshold)
+    )
+    likeness = np.sqrt(soup / soup.sum()) @ np.sqrt(cells / cells.sum())
+    has_valley = density.min() < 0.2 * min(density[0], density[-1])
+    return threshold if has_valley and likeness > 0.9 else 0

@@ -122,7 +122,8 @@ def experiment(
     """A `tree` with the columns of `assign_samples` in `obs`."""
     seed = as_seed(random_state)
     cells = tree(n_cells, n_genes, random_state=seed)
-    cells.obs = cells.obs.join(assign_samples(cells, replicates, fold, random_state=seed + 1))
+    for name, values in assign_samples(cells, replicates, fold, random_state=seed + 1).items():
+        cells.obs[name] = values
     return cells
 
 

@@ -90,7 +90,7 @@ class Denoiser(
             knn=min(kernel.knn, max(1, len(training.distinct_rows()[0]) - 1)),
             decay=kernel.decay,
             knn_max=kernel.knn_max,
-            n_pca=graph.space.n_pca or self.n_pca,
+            n_pca=self.n_pca,
             random_state=seed,
         )
 

@@ -107,7 +107,9 @@ class CountDenoiser(Denoiser):
     def _fit(self, matrix: Matrix, graph: Any, seed: int) -> Graph:
         counted = np.arange(matrix.shape[1])
         if self.exclude is not None:
-            excluded = positions_of(self.exclude, matrix.column_names, len(counted), "feature")
+            excluded = positions_of(
+                self.exclude, matrix.column_names, len(counted), "excluded feature"
+            )
             counted = np.setdiff1d(counted, excluded)
         reader = _Reader(Splitter.for_genes(matrix, seed), counted)
         sizes, keys = reader.sizes(matrix), reader.splitter.cell_keys(matrix)

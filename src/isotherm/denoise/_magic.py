@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from isotherm.core import Matrix, RandomState, check_choice, check_integer, pca, sparse_product
-from isotherm.counts import check_no_empty_cells, is_expression
+from isotherm.counts import check_measured
 from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, FEWER_GENES, Denoiser
 from isotherm.denoise._panels import map_panels
 from isotherm.denoise._steps import best_steps, held_out_errors
@@ -101,8 +101,7 @@ class MAGIC(Denoiser):
         return held_out_errors(matrix, lambda kept: self._like(graph, kept, seed), seed)
 
     def _locate(self, cells: Matrix) -> Matrix:
-        if is_expression(cells):
-            check_no_empty_cells(cells, cells.summary.row_hashes == 0)
+        check_measured(cells)
         return cells
 
     def _choose(self, genes: Any, matrix: Matrix, n_cells: int) -> np.ndarray | None:

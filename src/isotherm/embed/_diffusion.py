@@ -81,7 +81,8 @@ class Walk:
             has_stalled = before.t > 1 and now.modes > 0.85 * before.modes
             if has_stalled and (now.unreached < 0.55 or is_stuck):
                 return self._transitions(self._half), before.t, history
-            if now.modes <= _FEW_MODES and (now.unreached <= _UNREACHED or is_stuck):
+            is_creeping = is_stuck or now.unreached > max(0.25, 0.9 * before.unreached)
+            if now.modes <= _FEW_MODES and (now.unreached <= _UNREACHED or is_creeping):
                 break
         return self._transitions(self._power), self._t, history
 

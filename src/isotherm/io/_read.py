@@ -11,7 +11,8 @@ import h5py
 def read(path: str | PathLike[str]) -> anndata.AnnData:
     """Read an `.h5ad` file, of any age, into memory.
 
-    Repeated cell and gene names get the suffixes "-1", "-2" and so on.
+    Repeated cell and gene names get the suffixes "-1", "-2" and so on, and are counted in
+    `uns["renamed_repeats"]`.
     """
     path = Path(path)
     if not path.exists():
@@ -28,10 +29,19 @@ def read(path: str | PathLike[str]) -> anndata.AnnData:
         # anndata remarks on old layouts and repeated names, neither of which is a fault.
         with warnings.catch_warnings(action="ignore"):
             adata = anndata.read_h5ad(path)
-            adata.obs_names_make_unique()
-            adata.var_names_make_unique()
+            _make_names_unique(adata)
             return adata
     except MemoryError:
         raise
     except Exception as error:
         raise ValueError(f"{path} is damaged, or is not an .h5ad file: {error}") from error
+
+
+def _make_names_unique(adata: anndata.AnnData) -> None:
+    for kind, axis in (("cell", "obs"), ("gene", "var")):
+        table = getattr(adata, axis)
+        if n_repeats := int(table.index.duplicated().sum()):
+            getattr(adata, f"{axis}_names_make_unique")()
+            adata.uns.setdefault("renamed_repeats", {})[kind] = n_repeats
+            if table.index.name in table:  # a column that no longer equals it could not be written
+                getattr(adata, axis).index.name = None

@@ -1,25 +1,28 @@
 """The steps of the main job, in order."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
-from isotherm import counts, pp, tl
-from isotherm._annotated import VARIABLE, column, record, representation, values
+from isotherm import pp, tl
+from isotherm._annotated import VARIABLE, column, record
 from isotherm._settings import Settings
-from isotherm.core import as_labels, check_integer, check_number, positions_of, working
+from isotherm.core import working
+from isotherm.inference import contrasts
+from isotherm.pipeline._merge import merge
+from isotherm.pipeline._prepare import check, prepare
+
+_MAX_LEVELS_OF_A_TREND = 8
 
 
 def run(adata: AnnData, *, verbose: bool | int | None = None, **options: Any) -> AnnData:
     """Filter, normalise, map, cluster, denoise and, given a `condition`, compare.
 
     `options` are the fields of `Settings`. The input is not changed. The result holds the cells
-    that passed quality control, with all that the input had for them, and the keys written by
-    `pp.quality_control`, `pp.variable_genes`, `pp.neighbors`, `tl.phate`, `pp.magic` and
-    `tl.meld`. `uns["run"]` records the settings.
+    that passed quality control, with all that the input had for them, and the keys of the `pp` and
+    `tl` functions that ran. `uns["run"]` records the settings.
 
     Examples
     --------
@@ -30,97 +33,52 @@ def run(adata: AnnData, *, verbose: bool | int | None = None, **options: Any) ->
     """
     settings = Settings(**options)
     with working(settings.n_jobs, verbose):
-        wanted = _check(adata, settings)
-        work, kind, kept = _prepare(adata, settings)
-        _analyse(work, wanted, settings)
-    result, written = _merge(adata, work, kept, settings)
+        wanted = check(adata, settings)
+        work, kept, facts = prepare(adata, settings)
+        _map(work, settings)
+        if settings.condition is not None:
+            _compare(work, settings.condition, facts["values"] == "counts", settings)
+        _denoise(work, wanted, facts["values"] == "counts", settings)
+    result, keys = merge(adata, work, kept, settings)
     genes = result.var_names[wanted].to_numpy(dtype=object)
-    facts = {"values": kind, "input_shape": np.array(adata.shape), "genes": genes}
-    record(result, "run", asdict(settings), written=written, **facts)
+    record(result, "run", asdict(settings), genes=genes, **keys, **facts)
     return result
 
 
-def _check(adata: AnnData, settings: Settings) -> np.ndarray:
-    """Catch mistakes before the work starts. Returns the positions of the genes asked for."""
-    check_integer("n_denoised", settings.n_denoised, 0)
-    check_integer("n_variable", settings.n_variable)
-    check_integer("n_pca", settings.n_pca)
-    check_integer("knn", settings.knn, also=[None])
-    check_integer("t", settings.t, also=["auto", "knee"])
-    check_integer("n_clusters", settings.n_clusters, also=["auto"])
-    check_number("beta", settings.beta)
-    if adata.n_obs < 3 or not adata.n_vars:
-        raise ValueError(
-            f"A map needs at least 3 cells and 1 gene, not {adata.n_obs} and {adata.n_vars}."
-        )
-    for name in settings.columns():
-        column(adata, name)
-    symbols, names = counts.gene_symbols(adata.var), adata.var_names
-    genes = [settings.genes] if isinstance(settings.genes, str) else settings.genes
-    found = [
-        positions_of(gene, names if gene in names else symbols, adata.n_vars)[0] for gene in genes
-    ]
-    return np.array(found, np.intp)
-
-
-def _prepare(adata: AnnData, settings: Settings) -> tuple[AnnData, str, np.ndarray]:
-    """A scratch AnnData of the cells that pass, what kind of values it has, and which cells."""
-    matrix = values(adata, settings.layer or "X")
-    labels = settings.columns()
-    work = AnnData(matrix.values, obs=adata.obs[labels].copy(), var=adata.var.copy())
-    limits = {name: getattr(settings, name) for name in ("min_genes", "min_cells", "max_mito")}
-    pp.quality_control(work, **limits)
-    kept = work.obs["qc_passed"].to_numpy()
-    if kept.sum() < 3:
-        raise ValueError(f"A map needs at least 3 cells, but {kept.sum()} passed quality control.")
-    if not kept.all():
-        work = work[kept].copy()
-    if settings.use_rep is not None:
-        work.obsm[settings.use_rep] = representation(adata[kept], settings.use_rep).values
-    for name in labels:
-        as_labels(work.obs[name], work.n_obs, None, f"obs[{name!r}]")
-    kind = counts.describe_values(values(work, "X").columns(np.flatnonzero(work.var["qc_passed"])))
-    if kind != "transformed":
-        pp.normalize(work)
-    pp.variable_genes(work, n_genes=settings.n_variable)
-    return work, kind, kept
-
-
-def _analyse(work: AnnData, wanted: np.ndarray, settings: Settings) -> None:
-    seed = settings.random_state
-    pp.neighbors(
-        work, use_rep=settings.use_rep, knn=settings.knn, n_pca=settings.n_pca, random_state=seed
-    )
-    if settings.condition is not None:
-        tl.meld(work, settings.condition, beta=settings.beta, random_state=seed)
+def _map(work: AnnData, settings: Settings) -> None:
+    seed, knn, n_pca = settings.random_state, settings.knn, settings.n_pca
+    use_rep, batch = settings.use_rep, settings.batch
+    pp.neighbors(work, use_rep=use_rep, batch=batch, knn=knn, n_pca=n_pca, random_state=seed)
     tl.phate(work, t=settings.t, n_clusters=settings.n_clusters, random_state=seed)
+    tl.markers(work, "phate_cluster")
+
+
+def _compare(work: AnnData, condition: str, has_counts: bool, settings: Settings) -> None:
+    seed, labels = settings.random_state, column(work, condition)
+    is_trend = settings.sample is not None and contrasts(labels, settings.control) == [None]
+    if not is_trend or labels.nunique() <= _MAX_LEVELS_OF_A_TREND:
+        tl.meld(work, condition, beta=settings.beta, random_state=seed)
+    if settings.sample is None:
+        return
+    design = {name: getattr(settings, name) for name in ("control", "pair", "covariates", "batch")}
+    tl.abundance_test(
+        work, condition, settings.sample, fdr=settings.fdr, random_state=seed, **design
+    )
+    groupings: dict[str, Any] = {"phate_cluster": None}
+    keys = work.uns["abundance"]["contrasts"]["key"]
+    for key, level in zip(keys, contrasts(labels, settings.control), strict=True):
+        if column(work, f"{key}_region").notna().any():
+            tl.markers(work, f"{key}_region")
+            groupings[f"{key}_region"] = level
+    for groupby, level in groupings.items() if has_counts else ():
+        tl.differential_expression(
+            work, condition, settings.sample, groupby=groupby, level=level, **design
+        )
+
+
+def _denoise(work: AnnData, wanted: np.ndarray, has_counts: bool, settings: Settings) -> None:
     ranks = work.var[f"{VARIABLE}_rank"].to_numpy()
-    variable = np.argsort(ranks)[: min(settings.n_denoised, work.var[VARIABLE].sum())]
+    variable = np.argsort(ranks)[: min(settings.n_denoised, int(np.nanmax(ranks)))]
     if genes := list(dict.fromkeys([*wanted, *variable])):
-        pp.magic(work, genes=genes, random_state=seed)
-
-
-def _merge(
-    adata: AnnData, work: AnnData, kept: np.ndarray, settings: Settings
-) -> tuple[AnnData, dict[str, np.ndarray]]:
-    """The input's passing cells with the results in place of any earlier run's, and their keys."""
-    result = adata[kept].to_memory(copy=True) if adata.isbacked else adata[kept].copy()
-    earlier = result.uns.get("run")
-    stale = earlier.get("written", {}) if isinstance(earlier, Mapping) else {}
-    borrowed = {
-        "obs": settings.columns(),
-        "obsm": [settings.use_rep],
-        "var": adata.var.columns.difference(["qc_passed", VARIABLE, f"{VARIABLE}_rank"]),
-    }
-    written = {}
-    for attribute in ("obs", "var", "obsm", "obsp", "uns"):
-        old, new = getattr(result, attribute), getattr(work, attribute)
-        for key in (
-            set(stale.get(attribute, ())).intersection(old).difference(borrowed.get(attribute, ()))
-        ):
-            del old[key]
-        keys = [key for key in new if key not in borrowed.get(attribute, ())]
-        for key in keys:
-            old[key] = new[key]
-        written[attribute] = np.array(keys, dtype=object)
-    return result, written
+        denoise = pp.denoise if has_counts else pp.magic
+        denoise(work, genes=genes, random_state=settings.random_state)

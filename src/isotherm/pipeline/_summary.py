@@ -2,20 +2,23 @@
 
 from anndata import AnnData
 
-from isotherm._annotated import NEIGHBORS, VARIABLE
+from isotherm._annotated import NEIGHBORS, VARIABLE, lookup
 from isotherm.counts import gene_features
+from isotherm.pipeline._tables import tables
 
+_NOT_COUNTS = " Genes are denoised by MAGIC, and not tested. --layer can choose raw counts."
 _TREATMENT = {
     "counts": "Values are raw counts: scaled to the median library size, then square-rooted.",
     "abundances": (
-        "Values are not whole numbers, and too large to be logs: treated as abundances, scaled to "
-        "the median total, then square-rooted."
+        "Values are not raw counts, and look like linear abundances: scaled to the median total, "
+        f"then square-rooted.{_NOT_COUNTS}"
     ),
     "transformed": (
-        "Values are not raw counts, and look log-transformed or scaled: used as they are, with no "
-        "normalising and no library-size or mitochondrial filter. --layer can choose raw counts."
+        "Values are not raw counts, and look log-transformed, square-rooted or scaled: used as "
+        f"they are, with no library-size or mitochondrial filter.{_NOT_COUNTS}"
     ),
 }
+_SHOWN_REGIONS = 5
 
 
 def summarize(result: AnnData) -> str:
@@ -41,6 +44,11 @@ def _input(result: AnnData) -> list[str]:
         and result.uns["qc"]["params"]["max_mito"] is None
     ):
         lines.append("  no mitochondrial filter: no gene's name starts with MT-")
+    for sample in result.uns["run"]["passed"].query("n_passed == 0")["level"]:
+        lines.append(f"  no cell of the sample {sample} passed")
+    lines += [f"The input's {move}." for move in result.uns["run"]["moved"]]
+    for kind, count in result.uns.get("renamed_repeats", {}).items():
+        lines.append(f"{count:,} repeated {kind} names were given the suffixes -1, -2 and so on.")
     return lines
 
 
@@ -50,20 +58,52 @@ def _structure(result: AnnData) -> list[str]:
     search = "exact" if recall == 1 else f"{recall:.0%} of true neighbours found in a sample"
     n_clusters, n_pieces = (result.obs[f"phate_{k}"].nunique() for k in ("cluster", "component"))
     pieces = f", in {n_pieces:,} unconnected pieces" if n_pieces > 1 else ""
-    lines = [
-        f"Neighbours: from {source} ({search}).",
+    batch = result.uns["run"]["params"]["batch"]
+    aligned = f", with the batches of {batch!r} aligned" if batch else ""
+    return [
+        f"Neighbours: from {source}{aligned} ({search}).",
         f"Map: {result.uns['phate']['t']:,} diffusion steps, {n_clusters} clusters{pieces}.",
+        *_denoising(result),
     ]
-    if "magic" in result.uns["run"]["written"]["obsm"]:
-        n_genes, t = result.obsm["magic"].shape[1], result.uns["magic"]["t"]
-        how = f"MAGIC, t={t}" if t else "left as they are, since neighbours did not predict them"
-        lines.append(f"Denoised: {n_genes:,} genes ({how}).")
-    return lines
+
+
+def _denoising(result: AnnData) -> list[str]:
+    for key in {"denoised", "magic"}.intersection(result.uns["run"]["written"]["obsm"]):
+        record = result.uns[key]
+        how = f"MAGIC, t={record['t']}" if key == "magic" else "expected counts, cross-validated"
+        if not (record["t"] if key == "magic" else record["has_structure"]):
+            how = "not smoothed, since similar cells did not predict them"
+        return [f"Denoised: {lookup(result, 'obsm', key).shape[1]:,} genes ({how})."]
+    return []
 
 
 def _comparison(result: AnnData) -> list[str]:
-    if result.uns["run"]["params"]["condition"] is None:
+    run, lines = result.uns["run"], []
+    if run["params"]["condition"] is None:
         return ["No --condition was given, so nothing was compared."]
-    sizes = result.uns["meld"]["n_cells"]["n_cells"]
-    levels = ", ".join(f"{level} ({n:,} cells)" for level, n in sizes.items())
-    return [f"MELD: relative likelihoods of {levels}."]
+    if "meld" in run["written"]["uns"]:
+        sizes = run["passed"].query("what == 'condition'").itertuples()
+        levels = ", ".join(f"{x.level} ({x.n_passed:,} of {x.n_cells:,} cells)" for x in sizes)
+        lines.append(f"MELD: relative likelihoods of {levels}.")
+    if run["params"]["sample"] is None:
+        return [*lines, "No test was run: that needs replicates, which --sample names."]
+    test, fdr, found = result.uns["abundance"], run["params"]["fdr"], tables(result)
+    lines.append(f"Relative abundance, tested on {len(test['samples']):,} samples at q < {fdr:g}:")
+    for contrast, n_called in test["contrasts"][["contrast", "n_called"]].to_numpy():
+        regions = found["regions"][found["regions"]["contrast"] == contrast]
+        lines.append(f"  {contrast}: {n_called:,} cells changed")
+        lines += [
+            f"    {x.region}: {x.n_cells:,} cells, log2 fold change {x.log2_fold_change:+.2g}, "
+            f"marked by {' '.join(x.markers.split()[:4]) or 'no gene'}"
+            for x in regions[:_SHOWN_REGIONS].itertuples()
+        ]
+        if len(regions) > _SHOWN_REGIONS:
+            lines.append(f"    and {len(regions) - _SHOWN_REGIONS:,} smaller regions")
+    if "differential_expression" in found:
+        genes = found["differential_expression"].query("grouping == 'cluster' and qvalue < @fdr")
+        untested = result.uns["phate_cluster_expression"]["untested"]["group"].nunique()
+        skipped = f" ({untested} clusters had too few cells in too many samples)" * bool(untested)
+        lines.append(
+            f"Expression: {genes['gene'].nunique():,} genes changed within a cluster{skipped}."
+        )
+    return lines

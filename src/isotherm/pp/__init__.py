@@ -5,7 +5,7 @@ Settings are kept in `uns[key]["params"]`.
 """
 
 from isotherm.pp._counts import normalize, quality_control, variable_genes
-from isotherm.pp._denoise import magic
+from isotherm.pp._denoise import denoise, magic
 from isotherm.pp._neighbors import neighbors
 
-__all__ = ["magic", "neighbors", "normalize", "quality_control", "variable_genes"]
+__all__ = ["denoise", "magic", "neighbors", "normalize", "quality_control", "variable_genes"]

@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 
 from isotherm import counts
-from isotherm._annotated import NORMALIZED, VARIABLE, record, target, values
+from isotherm._annotated import NORMALIZED, VARIABLE, is_ours, normalized, record, target, values
 
 
 def quality_control(
@@ -44,11 +44,10 @@ def normalize(
     the library size.
     """
     adata = target(adata, copy)
-    matrix, is_gene = values(adata, layer), counts.gene_features(adata.var)
-    genes = np.flatnonzero(is_gene) if is_gene.any() else None
-    normalized = counts.normalize(matrix, target_sum=target_sum, genes=genes)
-    adata.layers[key_added] = normalized if matrix.is_sparse else normalized.to_numpy(copy=True)
-    record(adata, key_added, {"layer": layer, "target_sum": target_sum})
+    roots = normalized(adata, values(adata, layer), target_sum).values
+    adata.layers[key_added] = roots
+    params = {"layer": layer, "target_sum": target_sum}
+    record(adata, key_added, params, is_root=True, is_stored=True)
     return adata if copy else None
 
 
@@ -68,7 +67,7 @@ def variable_genes(
     """
     adata = target(adata, copy)
     genes = _genes(adata)
-    if "qc_passed" in adata.var:
+    if "qc_passed" in adata.var and is_ours(adata, "qc"):
         genes = genes[adata.var["qc_passed"].to_numpy(bool)[genes]]
     chosen = counts.variable_genes(values(adata, layer), n_genes, among=genes)
     if not len(chosen):

@@ -2,10 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
-from isotherm._annotated import Source, graph_for, record, target, values, write_genes
-from isotherm.denoise import MAGIC
+from isotherm._annotated import (
+    Source,
+    find_genes,
+    gene_columns,
+    graph_for,
+    knows_more_than_counts,
+    record,
+    target,
+    values,
+    write_genes,
+)
+from isotherm.counts import check_measured
+from isotherm.denoise import MAGIC, CountDenoiser
 
 
 def magic(
@@ -26,12 +38,55 @@ def magic(
     else `pp.neighbors`, else those same values.
     """
     adata, model = target(adata, copy), MAGIC(**params)
-    matrix = values(adata, layer)
+    matrix, chosen = values(adata, layer), find_genes(adata, genes)
+    if use_rep is None and neighbors_key is None:
+        check_measured(matrix)
     source = Source(use_rep=use_rep)
     graph = graph_for(adata, model, params, source, neighbors_key, fallback_layer=layer)
-    smoothed = model.fit_transform(matrix, genes=genes, graph=graph)
-    write_genes(adata, key_added, smoothed, genes)
+    # t is chosen on the genes that a graph would use, which leaves antibodies out.
+    model.fit(Source(layer).read(adata), graph=graph)
+    smoother = MAGIC(t=model.t_, solver=model.solver, n_jobs=model.n_jobs, verbose=model.verbose)
+    smoother.set_params(n_pca=model.n_pca, random_state=model.random_state)
+    write_genes(
+        adata, key_added, smoother.fit_transform(matrix, genes=chosen, graph=model.graph_), chosen
+    )
     inputs = {"layer": layer, "use_rep": use_rep, "neighbors_key": neighbors_key}
     search = {} if model.t_search_ is None else {"t_search": model.t_search_}
     record(adata, key_added, model.get_params() | inputs, t=model.t_, knn=model.knn_, **search)
+    return adata if copy else None
+
+
+def denoise(
+    adata: AnnData,
+    *,
+    genes: Any = None,
+    layer: str = "X",
+    use_rep: str | None = None,
+    neighbors_key: str | None = None,
+    key_added: str = "denoised",
+    copy: bool = False,
+    **params: Any,
+) -> AnnData | None:
+    """Turn the raw counts in `layer` into expected counts with `CountDenoiser(**params)`.
+
+    All genes go to `layers["denoised"]`; chosen `genes` go to `obsm["denoised"]`, as a DataFrame.
+    `uns["denoised"]["blend"]` shows how far each was smoothed. The smoothing runs on the graph of
+    `neighbors_key` or `use_rep`, or of `pp.neighbors` if that had a representation or batches;
+    otherwise on the denoiser's own. Antibodies shape neither library sizes nor that graph.
+    """
+    adata, model = target(adata, copy), CountDenoiser(**params)
+    settings = model.get_params()
+    others = np.setdiff1d(np.arange(adata.n_vars), gene_columns(adata))
+    if model.exclude is None and len(others):
+        model.set_params(exclude=others)
+    matrix, chosen, graph = values(adata, layer), find_genes(adata, genes), None
+    if use_rep or neighbors_key or knows_more_than_counts(adata):
+        graph = graph_for(adata, model, params, Source(use_rep=use_rep), neighbors_key)
+    write_genes(adata, key_added, model.fit_transform(matrix, genes=chosen, graph=graph), chosen)
+    inputs = {"layer": layer, "use_rep": use_rep, "neighbors_key": neighbors_key}
+    results = {
+        "blend": model.blend(chosen).rename_axis(None),
+        "has_structure": model.has_structure_,
+    }
+    record(adata, key_added, settings | inputs, knn=model.knn_, **results)
     return adata if copy else None

@@ -14,6 +14,7 @@ def neighbors(
     layer: str | None = None,
     use_rep: str | None = None,
     genes: Any = None,
+    batch: str | None = None,
     key_added: str = NEIGHBORS,
     copy: bool = False,
     **params: Any,
@@ -34,6 +35,8 @@ def neighbors(
         An `obsm` entry to search instead, such as a batch-corrected embedding.
     genes
         Names, a mask or a `var` column; by default those of `variable_genes` if it was run.
+    batch
+        A column of `obs` whose batches are aligned before the search.
     key_added, copy
         Where to write, and whether to a copy.
     **params
@@ -43,8 +46,9 @@ def neighbors(
     adata = target(adata, copy)
     if "precomputed" in str(params.get("knn_dist")):
         raise ValueError("A precomputed graph needs no search: name it with neighbors_key.")
-    source = Source(layer, use_rep, genes)
-    store_neighbors(adata, key_added, Graph.from_data(source.read(adata), **params), source)
+    source = Source(layer, use_rep, genes, batch)
+    graph = Graph.from_data(source.read(adata), batch=source.batches(adata), **params)
+    store_neighbors(adata, key_added, graph, source)
     kernel = {name: params[name] for name in ("knn", "decay", "knn_max") if name in params}
     adata.uns[key_added]["chosen"] = kernel
     return adata if copy else None

@@ -6,7 +6,16 @@ The graph comes from `neighbors_key` (isotherm's or scanpy's), else `use_rep` or
 in `uns[key]["params"]`.
 """
 
-from isotherm.tl._compare import meld
+from isotherm.tl._compare import abundance_test, meld, vertex_frequency_cluster
 from isotherm.tl._embed import phate
+from isotherm.tl._genes import differential_expression, dremi, markers
 
-__all__ = ["meld", "phate"]
+__all__ = [
+    "abundance_test",
+    "differential_expression",
+    "dremi",
+    "markers",
+    "meld",
+    "phate",
+    "vertex_frequency_cluster",
+]

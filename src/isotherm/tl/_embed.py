@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import pandas as pd
 from anndata import AnnData
 
-from isotherm._annotated import Source, graph_for, record, target
+from isotherm._annotated import Source, graph_for, is_ours, record, target, write_labels
 from isotherm.core import check_integer
 from isotherm.embed import PHATE
 
@@ -34,9 +33,10 @@ def phate(
     if n_clusters is not None:
         labels["cluster"] = model.cluster(n_clusters)
     adata.obsm[key_added or "X_phate"] = model.embedding_
+    if is_ours(adata, key) and adata.uns[key]["params"]["n_clusters"] is not None:
+        adata.obs.drop(columns=f"{key}_cluster", errors="ignore", inplace=True)
     for name, codes in labels.items():
-        categories = [str(code) for code in range(codes.max() + 1)]
-        adata.obs[f"{key}_{name}"] = pd.Categorical.from_codes(codes, categories)
+        write_labels(adata, f"{key}_{name}", codes)
     inputs = {"layer": layer, "use_rep": use_rep, "neighbors_key": neighbors_key}
     settings = model.get_params() | inputs | {"n_clusters": n_clusters}
     record(adata, key, settings, t=model.t_, knn=model.knn_, t_search=model.t_search_)

@@ -1,0 +1,79 @@
+"""The measured values of an AnnData, and which of its features are meant."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from isotherm import counts
+from isotherm._annotated._keys import is_ours, lookup
+from isotherm.core import Matrix, as_matrix, positions_of
+
+NORMALIZED = "normalized"
+VARIABLE = "variable_gene"
+
+
+def default_layer(adata: AnnData, layer: str | None) -> str:
+    """The layer asked for; else the one that `pp.normalize` wrote; else X."""
+    return layer or (NORMALIZED if is_ours(adata, NORMALIZED) else "X")
+
+
+def values(adata: AnnData, layer: str | None) -> Matrix:
+    """A layer, checked and with its names. "X" is X itself.
+
+    Normalised values that were left out to save space are worked out again.
+    """
+    name = default_layer(adata, layer)
+    if name == NORMALIZED and is_ours(adata, NORMALIZED):
+        made = adata.uns[NORMALIZED]
+        if NORMALIZED not in adata.layers or (layer is None and not made["is_stored"]):
+            params = made["params"]
+            source = _layer(adata, params["layer"])
+            return normalized(adata, source, params["target_sum"]) if made["is_root"] else source
+    return _layer(adata, name)
+
+
+def normalized(adata: AnnData, measured: Matrix, target_sum: float | None) -> Matrix:
+    """Square roots at equal library size, to which antibodies do not count."""
+    roots = counts.normalize(measured, target_sum=target_sum, genes=gene_columns(adata))
+    return Matrix(
+        roots if measured.is_sparse else np.array(roots), adata.obs_names, adata.var_names
+    )
+
+
+def representation(adata: AnnData, use_rep: str) -> Matrix:
+    """An entry of `obsm`, with or without its "X_" prefix. "X" is X itself."""
+    if use_rep == "X":
+        return values(adata, "X")
+    spellings = (use_rep, f"X_{use_rep}", use_rep.removeprefix("X_"))
+    return _named(adata, "obsm", next((k for k in spellings if k in adata.obsm), use_rep), None)
+
+
+def gene_columns(adata: AnnData) -> np.ndarray:
+    """The positions of the features that are genes, or of all if none is."""
+    is_gene = counts.gene_features(adata.var)
+    return np.flatnonzero(is_gene | ~is_gene.any())
+
+
+def find_genes(adata: AnnData, genes: Any) -> Any:
+    """Positions of genes given by name, symbol, position or mask. Words for "all" pass through."""
+    if genes is None or (isinstance(genes, str) and genes in ("all_genes", "pca_only")):
+        return genes
+    items = list(genes) if isinstance(genes, set) else np.atleast_1d(genes).tolist()
+    if not items or not all(isinstance(item, str) for item in items):
+        return positions_of(genes, adata.var_names, adata.n_vars)
+    names, symbols = adata.var_names, counts.gene_symbols(adata.var)
+    if pd.Index(items).isin(names).all():
+        return positions_of(items, names, adata.n_vars)
+    return np.hstack([positions_of(g, names if g in names else symbols, len(names)) for g in items])
+
+
+def _layer(adata: AnnData, name: str) -> Matrix:
+    is_x = name == "X" and name not in adata.layers
+    return as_matrix(adata, "X") if is_x else _named(adata, "layers", name, adata.var_names)
+
+
+def _named(adata: AnnData, attribute: str, key: str, columns: pd.Index | None) -> Matrix:
+    data = lookup(adata, attribute, key)
+    return as_matrix(data, f"{attribute}[{key!r}]", names=(adata.obs_names, columns))

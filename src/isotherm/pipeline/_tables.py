@@ -1,0 +1,63 @@
+"""The result of a run as flat tables."""
+
+import pandas as pd
+from anndata import AnnData
+
+from isotherm._annotated import column, lookup
+
+TABLES = ("cells", "cell_counts", "markers", "abundance", "regions", "differential_expression")
+_SHOWN_MARKERS = 10
+
+
+def tables(result: AnnData) -> dict[str, pd.DataFrame]:
+    """Those of `TABLES` that the result of `run` has."""
+    written, params = result.uns["run"]["written"]["uns"], result.uns["run"]["params"]
+    groupings = {"phate_cluster": "cluster"}
+    found = {"cells": _cells(result, "meld" in written)}
+    if (by := params["sample"] or params["condition"]) is not None:
+        sizes = pd.crosstab(found["cells"]["cluster"], column(result, by).to_numpy())
+        found["cell_counts"] = sizes.reset_index(allow_duplicates=True)
+    if "abundance" in written:
+        tested = result.uns["abundance"]["contrasts"]
+        contrasts = dict(zip(tested["key"], tested["contrast"], strict=True))
+        groupings |= {f"{key}_region": f"region of {name}" for key, name in contrasts.items()}
+        found["abundance"] = pd.concat([_test(result, *item) for item in contrasts.items()])
+    for name, suffix in (("markers", "markers"), ("differential_expression", "expression")):
+        parts = {
+            kind: result.uns[key]["table"]
+            for groupby, kind in groupings.items()
+            if (key := f"{groupby}_{suffix}") in written
+        }
+        if parts:
+            found[name] = pd.concat(parts, names=["grouping"]).reset_index("grouping")
+    if "abundance" in written:
+        found["regions"] = _regions(result.uns["abundance"]["regions"], found["markers"])
+    return found
+
+
+def _cells(result: AnnData, has_likelihoods: bool) -> pd.DataFrame:
+    embedding = lookup(result, "obsm", "X_phate")
+    columns = {"cell": result.obs_names, "phate_1": embedding[:, 0], "phate_2": embedding[:, 1]}
+    columns["cluster"] = column(result, "phate_cluster").array
+    for level, shares in (
+        lookup(result, "obsm", "meld_likelihood").items() if has_likelihoods else ()
+    ):
+        columns[f"likelihood_{level}"] = shares.to_numpy()
+    return pd.DataFrame(columns)
+
+
+def _test(result: AnnData, key: str, contrast: str) -> pd.DataFrame:
+    names = ("log2_fold_change", "se", "pvalue", "qvalue", "region")
+    columns = {name: column(result, f"{key}_{name}").to_numpy() for name in names}
+    return pd.DataFrame({"contrast": contrast, "cell": result.obs_names, **columns})
+
+
+def _regions(regions: pd.DataFrame, markers: pd.DataFrame) -> pd.DataFrame:
+    names = markers["symbol" if "symbol" in markers else "gene"]
+
+    def top(contrast: str, region: str) -> str:
+        rows = (markers["grouping"] == f"region of {contrast}") & (markers["group"] == region)
+        return " ".join(names[rows][:_SHOWN_MARKERS])
+
+    listed = [top(*pair) for pair in zip(regions["contrast"], regions["region"], strict=True)]
+    return regions[["contrast", *regions.columns.drop("contrast")]].assign(markers=listed)
