@@ -51,7 +51,7 @@ class Settings:
     n_clusters
         The number of clusters.
     beta
-        How strongly MELD smooths.
+        How strongly MELD smooths. The published value is 60.
     n_jobs
         The number of threads. By default all cores.
     random_state
@@ -78,7 +78,7 @@ class Settings:
     n_pca: int = 100
     t: Literal["auto", "knee"] | int = "auto"
     n_clusters: Literal["auto"] | int = "auto"
-    beta: float = 60
+    beta: Literal["auto"] | float = "auto"
     n_jobs: int | None = None
     random_state: int = 0
 

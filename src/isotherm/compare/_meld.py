@@ -30,6 +30,9 @@ from isotherm.graph import (
     largest_eigenvalue,
 )
 
+_BETAS = (2, 4, 8, 16, 32, 64, 128, 256)
+_MIN_HIDDEN = 4000  # cells
+
 
 class MELD(TransformerMixin, GraphEstimator):
     """How typical each cell's state is of each condition, without clustering first.
@@ -42,7 +45,8 @@ class MELD(TransformerMixin, GraphEstimator):
     Parameters
     ----------
     beta
-        The strength of the smoothing.
+        The strength of the smoothing. "auto" (isotherm's own rule) takes the one, from 2 to 256,
+        that best predicts hidden cells' labels from the other cells'.
     offset, order, filter
         With u = |λ / λ_max - offset|, "heat" is exp(-beta u^order) and "laplacian" is
         1 / (1 + (beta u)^order).
@@ -65,6 +69,8 @@ class MELD(TransformerMixin, GraphEstimator):
     ----------
     densities_, likelihoods_
         DataFrames of cells by labels.
+    beta_
+        The beta used.
     n_cells_
         The number of cells with each label.
     graph_, knn_
@@ -86,7 +92,7 @@ class MELD(TransformerMixin, GraphEstimator):
     def __init__(
         self,
         *,
-        beta: float = 60,
+        beta: float | str = 60,
         offset: float = 0,
         order: float = 1,
         filter: str = "heat",
@@ -135,8 +141,10 @@ class MELD(TransformerMixin, GraphEstimator):
         with working(self.n_jobs, self.verbose):
             X, n_cells, names = identify(X)
             labels = check_conditions(y, n_cells, names)
-            graph = self._build_graph(X, self._seed())
-            (densities,) = self._densities_at_nodes(graph, labels, [self.beta])
+            graph = self._build_graph(X, seed := self._seed())
+            beta = self._best_beta(graph, labels, seed) if isinstance(self.beta, str) else self.beta
+            (densities,) = self._densities_at_nodes(graph, labels, [beta])
+        self.beta_ = beta
         self.n_cells_ = pd.Series(np.bincount(labels.codes), labels.categories)
         self._labels, self._densities = labels, densities
         self.densities_ = pd.DataFrame(graph.spread(densities), graph.names, labels.categories)
@@ -200,6 +208,20 @@ class MELD(TransformerMixin, GraphEstimator):
         bank = chebyshev_bank(laplacian, signals, responses, top, order=order, rows=nodes)
         return bank / roots[nodes]
 
+    def _best_beta(self, graph: Graph, labels: pd.Categorical, seed: int) -> float:
+        """Hide a tenth of the nodes at a time, and score the labels that the rest give them."""
+        indicators = np.eye(len(labels.categories))[labels.codes]
+        folds = np.random.default_rng(seed).permutation(graph.n_nodes) % 10
+        truth, errors = graph.pool(indicators), np.zeros(len(_BETAS))
+        for fold in range(min(10, graph.n_nodes, -(-10 * _MIN_HIDDEN // graph.n_nodes))):
+            hidden = np.flatnonzero(folds == fold)
+            known = indicators * graph.spread(folds != fold)[:, None]
+            near = np.maximum(self.smooth(graph, known, _BETAS, hidden), 0) + 1e-9
+            errors += ((near / near.sum(axis=2, keepdims=True) - truth[hidden]) ** 2).sum(
+                axis=(1, 2)
+            )
+        return _BETAS[errors.argmin()]
+
     def _densities_at_nodes(
         self, graph: Graph, labels: pd.Categorical, betas: Sequence[float]
     ) -> np.ndarray:
@@ -215,7 +237,7 @@ class MELD(TransformerMixin, GraphEstimator):
         return 1 / (1 + (beta * u) ** self.order)
 
     def _check_settings(self) -> None:
-        check_number("beta", self.beta)
+        check_number("beta", self.beta, also=["auto"])
         check_number("offset", self.offset, 0, 1)
         check_number("order", self.order, exclusive=True)
         check_number("anisotropy", self.anisotropy, 0, 1)

@@ -51,6 +51,8 @@ class CountDenoiser(Denoiser):
     ----------
     has_structure_
         Whether the genes share structure. If not, all get one blend of the cell and the mean.
+    library_sizes_
+        Each cell's total count. Divide the result by it to compare cells.
     graph_, knn_
         The `Graph`, and its `knn`.
 
@@ -128,7 +130,7 @@ class CountDenoiser(Denoiser):
             has_structure = genes_share_structure(counts.to_array().astype(np.float64))
         scales = Scales(own, training_sizes, matrix.dtype)
         self._chooser = _Chooser(matrix, reader.splitter, keys, scales, has_structure)
-        self._reader, self._sizes, self.has_structure_ = reader, sizes, has_structure
+        self._reader, self.library_sizes_, self.has_structure_ = reader, sizes, has_structure
         return (own if given is None else given).beside(matrix)
 
     def _locate(self, cells: Matrix) -> Matrix:
@@ -140,13 +142,13 @@ class CountDenoiser(Denoiser):
     ) -> np.ndarray:
         graph, summary, dtype = self.graph_, self._matrix.summary, self._matrix.dtype
         weights = self._chooser.weights(chosen).astype(dtype)
-        scales = Scales(graph, self._sizes, dtype)
+        scales = Scales(graph, self.library_sizes_, dtype)
         out = cells.columns(chosen).to_dense(FEWER_GENES)
         source = out if extension is None else self._matrix.columns(chosen).to_dense(FEWER_GENES)
-        sizes = (self._sizes if extension is None else self._reader.sizes(cells))[:, None]
+        sizes = (self.library_sizes_ if extension is None else self._reader.sizes(cells))[:, None]
         # The observed range, widened only for new cells whose depth lies outside the observed one.
-        shallow = np.minimum(1, sizes / (self._sizes.min() or 1)).astype(dtype)
-        deep = np.maximum(1, sizes / (self._sizes.max() or 1)).astype(dtype)
+        shallow = np.minimum(1, sizes / (self.library_sizes_.min() or 1)).astype(dtype)
+        deep = np.maximum(1, sizes / (self.library_sizes_.max() or 1)).astype(dtype)
         lows, highs, sizes = (x.astype(dtype) for x in (summary.lows, summary.highs, sizes))
 
         def expected(panel: slice) -> np.ndarray:
@@ -161,7 +163,7 @@ class CountDenoiser(Denoiser):
                     else sparse_product(extension, at_nodes)
                 )
             else:
-                borrowed = blend[-1] * summary.means[genes] / (self._sizes.mean() or 1)
+                borrowed = blend[-1] * summary.means[genes] / (self.library_sizes_.mean() or 1)
             values = borrowed * sizes + blend[0] * out[:, panel]
             return np.clip(values, lows[genes] * shallow, highs[genes] * deep)
 

@@ -63,9 +63,10 @@ class Design:
         if batch is not None:
             # A pooled sample can span batches, so it gets its share of each.
             labels = as_labels(batch, n_cells, names, "The batch")
-            terms["the batch"] = pd.crosstab(
-                cells.codes, labels.codes, normalize="index"
-            ).to_numpy()
+            shares = pd.crosstab(cells.codes, labels.codes, normalize="index").to_numpy()
+            # Batches that are the samples themselves are what the test's error term is for.
+            if np.count_nonzero(shares, axis=0).max() > 1:
+                terms["the batch"] = shares
         for name, values in _columns(covariates, cells).items():
             what = f"The covariate {name!r}"
             if _is_numeric(values):

@@ -30,7 +30,7 @@ def check(adata: AnnData, settings: Settings) -> np.ndarray:
     check_integer("knn", settings.knn, also=[None])
     check_integer("t", settings.t, also=["auto", "knee"])
     check_integer("n_clusters", settings.n_clusters, also=["auto"])
-    check_number("beta", settings.beta)
+    check_number("beta", settings.beta, also=["auto"])
     check_number("fdr", settings.fdr, 0, 1, exclusive=True)
     check_choice("values", settings.values, [None, "counts", "abundances", "transformed"])
     for option, needed in _NEEDS.items():

@@ -84,7 +84,9 @@ def _comparison(result: AnnData) -> list[str]:
     if "meld" in run["written"]["uns"]:
         sizes = run["passed"].query("what == 'condition'").itertuples()
         levels = ", ".join(f"{x.level} ({x.n_passed:,} of {x.n_cells:,} cells)" for x in sizes)
-        lines.append(f"MELD: relative likelihoods of {levels}.")
+        lines.append(
+            f"MELD (beta={result.uns['meld']['beta']:g}): relative likelihoods of {levels}."
+        )
     if run["params"]["sample"] is None:
         return [*lines, "No test was run: that needs replicates, which --sample names."]
     test, fdr, found = result.uns["abundance"], run["params"]["fdr"], tables(result)

@@ -1,5 +1,6 @@
 """The result of a run as flat tables."""
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -29,6 +30,7 @@ def tables(result: AnnData) -> dict[str, pd.DataFrame]:
             if (key := f"{groupby}_{suffix}") in written
         }
         if parts:
+            parts = {kind: part for kind, part in parts.items() if len(part)} or parts
             found[name] = pd.concat(parts, names=["grouping"]).reset_index("grouping")
     if "abundance" in written:
         found["regions"] = _regions(result.uns["abundance"]["regions"], found["markers"])
@@ -49,6 +51,7 @@ def _cells(result: AnnData, has_likelihoods: bool) -> pd.DataFrame:
 def _test(result: AnnData, key: str, contrast: str) -> pd.DataFrame:
     names = ("log2_fold_change", "se", "pvalue", "qvalue", "region")
     columns = {name: column(result, f"{key}_{name}").to_numpy() for name in names}
+    columns["region"] = np.where(pd.isna(columns["region"]), "", columns["region"].astype(str))
     return pd.DataFrame({"contrast": contrast, "cell": result.obs_names, **columns})
 
 

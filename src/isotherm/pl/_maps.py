@@ -28,8 +28,9 @@ def embedding(
 ) -> Axes:
     """Draw `obsm[basis]` or `obsm["X_" + basis]`, in 3-D if it has exactly three columns.
 
-    `color` is a column of `obs`, a gene, or one value a cell. A gene is shown denoised if it has
-    been, unless `layer` is given. `style` goes to matplotlib's `scatter`. Returns the axes.
+    `color` is a column of `obs`, a gene, or one value a cell. A gene is shown denoised, at equal
+    library size, if it has been and no `layer` is given. `style` goes to matplotlib's `scatter`.
+    Returns the axes.
     """
     key = basis if basis in adata.obsm else f"X_{basis}"
     advice = "Run isotherm.tl.phate first." if basis == "phate" else ""
@@ -108,10 +109,19 @@ def gene_values(adata: AnnData, gene: str, layer: str | None) -> tuple[pd.Series
     position = find_genes(adata, [gene])
     name, title = stored_name(adata.var_names[position[0]]), symbols[position[0]]
     for key in DENOISED if layer is None else [layer]:
-        note = ", denoised" * bool(key in DENOISED and adata.uns.get(key, {}).get("t", 1))
         if key in adata.obsm and name in lookup(adata, "obsm", key):
-            return lookup(adata, "obsm", key)[name], title + note
-        if key in adata.layers:
-            layer, title = key, title + note
-            break
-    return pd.Series(values(adata, layer).columns(position).to_array()[:, 0]), title
+            series = lookup(adata, "obsm", key)[name]
+        elif key in adata.layers:
+            series = _measured(adata, key, position)
+        else:
+            continue
+        if f"{key}_library_size" in adata.obs:
+            sizes = column(adata, f"{key}_library_size")
+            series = series * (sizes.median() / sizes).to_numpy()
+        is_smoothed = key in DENOISED and adata.uns.get(key, {}).get("t") != 0
+        return series, f"{title}, denoised" if is_smoothed else title
+    return _measured(adata, layer, position), title
+
+
+def _measured(adata: AnnData, layer: str | None, position: np.ndarray) -> pd.Series:
+    return pd.Series(values(adata, layer).columns(position).to_array()[:, 0])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from isotherm._annotated import column, find_genes, is_ours, lookup, stored_name
@@ -63,4 +64,6 @@ def _condition_panels(adata: AnnData, control: Any) -> tuple[list[Panel], int]:
 def _gene_panel(adata: AnnData, gene: str, ax: Axes) -> Axes:
     series, title = gene_values(adata, gene, None)
     top = float(series.quantile(0.99))  # a few extreme cells should not wash out the rest
-    return phate(adata, series, title=title, ax=ax, vmax=top if top > series.min() else None)
+    limits = series.min(), top if top > series.min() else series.max()
+    norm = PowerNorm(0.5 if "denoised" in adata.obsm else 1, *limits)  # counts are skewed
+    return phate(adata, series, title=title, ax=ax, norm=norm)

@@ -70,7 +70,8 @@ def denoise(
     """Turn the raw counts in `layer` into expected counts with `CountDenoiser(**params)`.
 
     All genes go to `layers["denoised"]`; chosen `genes` go to `obsm["denoised"]`, as a DataFrame.
-    `uns["denoised"]["blend"]` shows how far each was smoothed. The smoothing runs on the graph of
+    `uns["denoised"]["blend"]` shows how far each was smoothed. Expected counts grow with
+    `obs["denoised_library_size"]`, which plots divide out. The smoothing runs on the graph of
     `neighbors_key` or `use_rep`, or of `pp.neighbors` if that had a representation or batches;
     otherwise on the denoiser's own. Antibodies shape neither library sizes nor that graph.
     """
@@ -83,6 +84,7 @@ def denoise(
     if use_rep or neighbors_key or knows_more_than_counts(adata):
         graph = graph_for(adata, model, params, Source(use_rep=use_rep), neighbors_key)
     write_genes(adata, key_added, model.fit_transform(matrix, genes=chosen, graph=graph), chosen)
+    adata.obs[f"{key_added}_library_size"] = model.library_sizes_
     inputs = {"layer": layer, "use_rep": use_rep, "neighbors_key": neighbors_key}
     results = {
         "blend": model.blend(chosen).rename_axis(None),

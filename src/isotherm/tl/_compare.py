@@ -51,7 +51,7 @@ def meld(
     inputs = {"layer": layer, "use_rep": use_rep, "neighbors_key": neighbors_key}
     sizes = model.n_cells_.rename(str).to_frame("n_cells")
     settings = model.get_params() | inputs | {"condition": condition}
-    record(adata, key_added, settings, knn=model.knn_, n_cells=sizes)
+    record(adata, key_added, settings, knn=model.knn_, beta=model.beta_, n_cells=sizes)
     return adata if copy else None
 
 
