@@ -17,7 +17,7 @@ from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_no
 from isotherm.core._matrix import Matrix, as_matrix, csr_rows, mix
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
-from isotherm.core._products import sparse_product, symmetric_product
+from isotherm.core._products import aligned_empty, sparse_product, symmetric_product
 from isotherm.core._sparse import normalize_rows, scale_both, scale_rows, without_diagonal
 from isotherm.core._work import blocks, each, imap, working
 
@@ -26,6 +26,7 @@ __all__ = [
     "Projection",
     "RandomState",
     "align",
+    "aligned_empty",
     "as_labels",
     "as_matrix",
     "as_seed",

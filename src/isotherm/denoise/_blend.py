@@ -3,52 +3,79 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
-from isotherm.core import compiled, group_means, sparse_product
+from isotherm.core import compiled, group_means, normalize_rows, sparse_product, without_diagonal
 from isotherm.graph import Graph
 
 _STEPS = (1, 2, 4, 8, 16)
 SCALES = ("t=0", *(f"t={t}" for t in _STEPS), "mean")
 _MAX_SCORED = 20_000  # cells
 _PRIOR_MOLECULES = 5.0
-_ROUNDS = 30
+_ROUNDS = 20
+_FAINT = 0.1  # of a node's strongest link
 
 
 class Scales:
     """Counts and library sizes are diffused alike, so deeper neighbours count for more."""
 
     def __init__(self, graph: Graph, sizes: np.ndarray, dtype: np.dtype) -> None:
-        self.graph, self._walk = graph, graph.walk(dtype)
+        self.graph, self._walk = graph, _lean_walk(graph, dtype)
         self.sizes = graph.pool(sizes[:, None].astype(dtype))
         self._inverse_sizes = [
-            np.divide(1, part, out=np.zeros_like(part), where=part > 0)
-            for part in self._smooth(self.sizes)
+            np.divide(1, part[:, 0], out=np.zeros(len(part), dtype), where=part[:, 0] > 0)
+            for part in self._smooth(self.sizes.copy())
         ]
 
-    def shares(self, counts: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield each of the `SCALES`, for counts at the nodes."""
-        return map(np.multiply, self._smooth(counts), self._inverse_sizes)
+    def borrowed(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The weighted sum of shares at all `SCALES` but the first. `counts` is used up."""
+        total = np.zeros(counts.shape, counts.dtype)
+        for scale, smooth in enumerate(self._smooth(counts)):
+            if scale:
+                _add_scaled(smooth, self._inverse_sizes[scale], weights[:, scale].copy(), total)
+        return total
+
+    def odds(
+        self, training: np.ndarray, counts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each held-out entry's gene and count, and the chance that each scale gives its cell.
+
+        Both arguments are at the nodes, and `training` is used up.
+        """
+        scored = slice(None, None, -(-len(training) // _MAX_SCORED))
+        held_out, sizes = counts[scored] - training[scored], self.sizes[scored, 0]
+        cells, genes = np.divmod(entries := np.flatnonzero(held_out > 0), held_out.shape[1])
+        odds = np.empty((len(entries), len(SCALES)))
+        for scale, smooth in enumerate(self._smooth(training)):
+            shares = smooth[scored] * self._inverse_sizes[scale][scored, None]
+            odds[:, scale] = shares.take(entries) / (sizes @ shares + 1e-30)[genes]
+        return genes, held_out[cells, genes].astype(np.float64), odds
 
     def _smooth(self, values: np.ndarray) -> Iterator[np.ndarray]:
-        yield (smooth := values)
-        for t in range(1, _STEPS[-1] + 1):
-            smooth = sparse_product(self._walk, smooth)
-            if t in _STEPS:
-                yield smooth
+        """Yield node values at each of the `SCALES`, in buffers that are reused."""
         components = self.graph.node_components
-        yield group_means(values, components)[components]
+        means, spare = group_means(values, components), None
+        yield values
+        for t in range(1, _STEPS[-1] + 1):
+            values, spare = sparse_product(self._walk, values, out=spare), values
+            if t in _STEPS:
+                yield values
+        yield np.take(means, components, axis=0, out=spare, mode="clip")
 
 
-def held_out_odds(
-    scales: Scales, training: np.ndarray, held_out: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gene and count of each held-out entry, and the chance that each scale gives its cell."""
-    scored = slice(None, None, -(-len(training) // _MAX_SCORED))
-    genes, cells = np.nonzero(held_out[scored].T > 0)
-    odds, sizes = np.empty((len(genes), len(SCALES))), scales.sizes[scored, 0]
-    for scale, shares in enumerate(scales.shares(training)):
-        odds[:, scale] = shares[scored][cells, genes] / (sizes @ shares[scored] + 1e-30)[genes]
-    return genes, held_out[scored][cells, genes].astype(np.float64), odds
+def _lean_walk(graph: Graph, dtype: np.dtype) -> sparse.csr_array:
+    """The walk without its faint links, which under a sharp kernel are most of the work."""
+    kernel = without_diagonal(graph.node_kernel)
+    limits = _FAINT * kernel.max(axis=1).toarray().ravel()
+    kernel.data[kernel.data < np.repeat(limits, np.diff(kernel.indptr))] = 0
+    return normalize_rows(kernel + sparse.diags_array(graph.node_kernel.diagonal()), dtype)
+
+
+@compiled
+def _add_scaled(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for j in range(len(columns)):
+            out[i, j] += values[i, j] * rows[i] * columns[j]
 
 
 def best_blend(

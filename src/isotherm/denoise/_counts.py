@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from isotherm.core import Matrix, RandomState, imap, positions_of, sparse_product, working
 from isotherm.counts import check_counts, root_counts, variable_genes
 from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, FEWER_GENES, Denoiser
-from isotherm.denoise._blend import SCALES, Scales, best_blend, held_out_odds
+from isotherm.denoise._blend import SCALES, Scales, best_blend
 from isotherm.denoise._molecules import Splitter
 from isotherm.denoise._panels import PANEL, map_panels
 from isotherm.denoise._structure import MAX_CELLS, genes_share_structure
@@ -149,14 +149,14 @@ class CountDenoiser(Denoiser):
         # The observed range, widened only for new cells whose depth lies outside the observed one.
         shallow = np.minimum(1, sizes / (self.library_sizes_.min() or 1)).astype(dtype)
         deep = np.maximum(1, sizes / (self.library_sizes_.max() or 1)).astype(dtype)
+        if extension is None:
+            shallow = deep = dtype.type(1)
         lows, highs, sizes = (x.astype(dtype) for x in (summary.lows, summary.highs, sizes))
 
         def expected(panel: slice) -> np.ndarray:
             genes, blend = chosen[panel], weights[panel].T
             if self.has_structure_:
-                shares = scales.shares(graph.pool(source[:, panel]))
-                next(shares)  # the cell alone is added below, as a new cell has no node
-                at_nodes = sum(map(np.multiply, shares, blend[1:]), dtype.type(0))
+                at_nodes = scales.borrowed(graph.pool(source[:, panel]), weights[panel])
                 borrowed = (
                     graph.spread(at_nodes)
                     if extension is None
@@ -164,8 +164,9 @@ class CountDenoiser(Denoiser):
                 )
             else:
                 borrowed = blend[-1] * summary.means[genes] / (self.library_sizes_.mean() or 1)
-            values = borrowed * sizes + blend[0] * out[:, panel]
-            return np.clip(values, lows[genes] * shallow, highs[genes] * deep)
+            values = borrowed * sizes
+            values += blend[0] * out[:, panel]
+            return np.clip(values, lows[genes] * shallow, highs[genes] * deep, out=values)
 
         map_panels(expected, out)
         return out
@@ -255,4 +256,4 @@ class _Chooser:
     def _odds(self, genes: np.ndarray, counts: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         counts, pool = Matrix(counts.to_array(FEWER_GENES)), self._scales.graph.pool
         training = self._splitter.training(counts, genes, self._keys).values
-        return held_out_odds(self._scales, pool(training), pool(counts.values - training))
+        return self._scales.odds(pool(training), pool(counts.values))

@@ -15,6 +15,7 @@ from isotherm.core import (
     Matrix,
     RandomState,
     align,
+    aligned_empty,
     as_matrix,
     check_choice,
     check_number,
@@ -249,7 +250,7 @@ class Graph:
         """Rows of cells to rows of nodes: the mean over identical cells."""
         if self.n_nodes < self.n_cells:
             return group_means(values, self.nodes)
-        pooled = np.empty(values.shape, values.dtype)
+        pooled = aligned_empty(values.shape, values.dtype)
         pooled[self.nodes] = values
         return pooled
 
