@@ -55,3 +55,67 @@ def meld(data):
     return lambda: MELD(n_jobs=-1, random_state=0, verbose=0).fit_transform(
         data["X"], data["condition"]
     )
+
+
+def isotherm_counts(data):
+    from isotherm import CountDenoiser
+
+    return lambda: CountDenoiser().fit_transform(data["counts"])
+
+
+def magic_impute_squared(data):
+    smooth = magic_impute(data)
+    return lambda: np.square(smooth())
+
+
+def isotherm_counts_on_graph(data):
+    from isotherm import CountDenoiser, Graph
+
+    graph = Graph.from_data(data["X"])
+    return lambda: CountDenoiser().fit_transform(data["counts"], graph=graph)
+
+
+def isotherm_test_on_graph(data):
+    from isotherm import Graph
+    from isotherm.compare import abundance_test
+
+    graph = Graph.from_data(data["X"])
+    return lambda: abundance_test(graph, data["condition"], data["sample"])["qvalue"]
+
+
+def isotherm_clusters_on_graph(data):
+    from isotherm import Graph, VertexFrequencyCluster
+
+    graph = Graph.from_data(data["X"])
+    return lambda: VertexFrequencyCluster().fit_predict(graph, data["condition"])
+
+
+def isotherm_tests(data):
+    from isotherm import Graph
+    from isotherm.compare import abundance_test
+
+    graph, draws = (
+        Graph.from_data(data["X"]),
+        list(zip(data["conditions"], data["samples"], strict=True)),
+    )
+    return lambda: [abundance_test(graph, *draw)["qvalue"] < 0.1 for draw in draws]
+
+
+def milo(data):
+    """A cell is called if any neighbourhood that holds it is."""
+    import anndata
+    import pertpy
+    import scanpy
+
+    cells, tool = anndata.AnnData(data["X"]), pertpy.tl.Milo()
+    scanpy.pp.pca(cells, 30)
+    scanpy.pp.neighbors(cells, n_neighbors=100)
+    tool.make_nhoods(cells)
+
+    def called(condition, sample):
+        cells.obs["condition"], cells.obs["sample"] = condition, sample
+        counted = tool.count_nhoods(cells, "sample")
+        tool.da_nhoods(counted, design="~condition")
+        return cells.obsm["nhoods"] @ (counted["milo"].var["SpatialFDR"] < 0.1).to_numpy(int) > 0
+
+    return lambda: list(map(called, data["conditions"], data["samples"]))

@@ -10,6 +10,8 @@ def tree(n_cells, n_genes=2000):
     design = iso.datasets.assign_samples(cells)
     return {
         "X": iso.counts.normalize(cells.X),
+        "counts": cells.X,
+        "sample": design["sample"].to_numpy(str),
         "truth": cells.obsm["latent"],
         "label": cells.obs["branch"].to_numpy(int),
         "condition": design["condition"].to_numpy(str),
@@ -27,3 +29,32 @@ def published(path, label, share=1.0):
     counts.eliminate_zeros()
     labels = cells.obs[label].to_numpy(str)
     return {"X": iso.counts.normalize(counts), "truth": truth, "label": labels}
+
+
+def experiments(n_cells, n_draws):
+    """One tree, dealt several times to three control and three treated samples."""
+    cells = iso.datasets.tree(n_cells)
+    draws = [iso.datasets.assign_samples(cells, random_state=seed) for seed in range(n_draws)]
+    return {
+        "X": iso.counts.normalize(cells.X),
+        "conditions": np.array([draw["condition"] for draw in draws], str),
+        "samples": np.array([draw["sample"] for draw in draws], str),
+        "region": draws[0]["region"].to_numpy(),
+        "border": border(cells),
+    }
+
+
+def border(cells):
+    """The cells just short of the enriched region, which count neither way."""
+    return ((cells.obs["branch"] == 9) & cells.obs["step"].between(85, 99)).to_numpy()
+
+
+def thinned(path):
+    """Genes seen in over 20 cells, with a tenth of the molecules held out."""
+    counts = iso.read(path).X.tocsr().astype(np.float32)
+    counts = counts[:, np.asarray((counts > 0).sum(axis=0)).ravel() > 20]
+    training = counts.copy()
+    training.data[:] = np.random.default_rng(0).binomial(counts.data.astype(int), 0.9)
+    held_out = counts - training
+    training.eliminate_zeros()
+    return {"counts": training, "held_out": held_out, "X": iso.counts.normalize(training)}

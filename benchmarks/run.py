@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import venv
 from pathlib import Path
 
@@ -16,11 +17,16 @@ HERE = Path(__file__).parent
 WORK = HERE / ".work"
 ENOUGH_SECONDS = 30
 MAX_RUNS = 3
+START_UP = {
+    "import isotherm": ("-c", "import isotherm"),
+    "isotherm --help": ("-m", "isotherm", "--help"),
+}
 
 
-def peer_python():
-    """The interpreter of an environment that holds the peers, installed on first use."""
-    home, wanted = WORK / "peers", HERE / "peers.txt"
+def peer_python(contender):
+    """The interpreter of an environment that holds the peer, installed on first use."""
+    name = "milo" if contender == "milo" else "maps"
+    home, wanted = WORK / name, HERE / "peers" / f"{name}.txt"
     python, installed = home / "bin" / "python", home / wanted.name
     if not installed.exists() or installed.read_text() != wanted.read_text():
         venv.create(home, with_pip=True)
@@ -40,7 +46,7 @@ def store(data, folder):
 
 
 def run_once(contender, folder):
-    python = sys.executable if contender.startswith("isotherm") else peer_python()
+    python = sys.executable if contender.startswith("isotherm") else peer_python(contender)
     result = WORK / "result.npz"
     command = [python, HERE / "measure.py", contender, folder, result]
     if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
@@ -73,6 +79,15 @@ def rows(case, data, folder, with_peers):
         ours = ours or run
 
 
+def start_up_seconds(*arguments):
+    def once():
+        start = time.perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    return min(once() for _ in range(MAX_RUNS))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="a pattern that picks cases by name")
@@ -90,6 +105,9 @@ def main():
             store(data, folder)
         for row in rows(case, data, folder, not options.no_peers):
             print("|", " | ".join(row), "|", flush=True)
+    for name, arguments in START_UP.items():
+        if re.search(options.only, name):
+            print(f"| `{name}` | isotherm | {start_up_seconds(*arguments):.2f} | | | |")
 
 
 if __name__ == "__main__":

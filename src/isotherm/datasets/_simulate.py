@@ -1,5 +1,6 @@
 """Cells on a tree or in clusters, dealt to the samples of an experiment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -78,13 +79,14 @@ def assign_samples(
     replicates: int | tuple[int, int] = 3,
     fold: float = 4,
     *,
+    sizes: Sequence[float] | None = None,
     random_state: RandomState = 0,
 ) -> pd.DataFrame:
     """Deal the cells of a `tree` to control and treated samples, whose branch sizes vary by chance.
 
-    Treatment multiplies the outer half of the last branch by `fold`. Returns each cell's
-    `condition` and `sample`, whether it is in that `region`, and its true `log2_fold_change` in
-    relative abundance.
+    Treatment multiplies the outer half of the last branch by `fold`, and `sizes` are the samples'
+    relative sizes. Returns each cell's `condition` and `sample`, whether it is in that `region`,
+    and its true `log2_fold_change` in relative abundance.
     """
     n_control, n_treated = (replicates, replicates) if isinstance(replicates, int) else replicates
     check_integer("replicates", min(n_control, n_treated))
@@ -93,6 +95,10 @@ def assign_samples(
     region = (branches == branches.max()) & (cells.obs["step"].to_numpy() >= _STEPS // 2)
     is_treated = np.arange(n_control + n_treated) >= n_control
     effect = np.where(region[:, None] & is_treated, fold, 1.0)
+    if sizes is not None:
+        if np.shape(sizes) != is_treated.shape or min(sizes) <= 0:
+            raise ValueError(f"sizes must be {len(is_treated)} positive numbers, not {sizes!r}.")
+        effect *= sizes
     odds = rng.lognormal(0, 0.2, (branches.max() + 1, len(is_treated)))[branches] * effect
     cumulative = (odds / odds.sum(axis=1, keepdims=True)).cumsum(axis=1)
     samples = (cumulative[:, :-1] < rng.random((len(odds), 1))).sum(axis=1)
