@@ -144,3 +144,76 @@ class TestScanpy:
         sc.pp.neighbors(types, use_rep="X_pca", method="gauss")
         iso.tl.phate(types, neighbors_key="neighbors", **options)
         assert iso.embed.purity(types.obsm["X_phate"], types.obs["cluster"]) > 0.95
+
+
+def test_stored_neighbours_are_never_dropped_or_kept_in_silence(cells):
+    iso.pp.neighbors(cells)
+    iso.pp.normalize(cells)
+    with pytest.raises(ValueError, match=r"before pp\.normalize"):
+        iso.tl.phate(cells)
+    iso.pp.neighbors(cells, use_rep="latent", n_pca=20)
+    iso.tl.phate(cells, knn_dist="euclidean")
+    assert (
+        disparity(cells.obsm["X_phate"], iso.PHATE(n_pca=20).fit_transform(cells.obsm["latent"]))
+        < 1e-8
+    )
+    with pytest.raises(ValueError, match="n_pca=100 cannot act"):
+        iso.tl.phate(cells, n_pca=100)
+
+
+def test_an_old_clustering_does_not_outlive_its_map(normalized):
+    iso.tl.phate(normalized, n_clusters=3)
+    iso.tl.phate(normalized, t=5)
+    assert "phate_cluster" not in normalized.obs
+
+
+def test_denoise_gives_what_the_estimator_gives(cells):
+    cells.var["symbol"] = cells.var_names.str.upper()
+    iso.pp.normalize(cells)
+    iso.pp.denoise(cells)
+    assert_allclose(cells.layers["denoised"], iso.CountDenoiser().fit_transform(cells.X))
+    expected = cells.layers["denoised"][:, [7, 3]]
+    iso.pp.denoise(cells, genes=["GENE7", "gene3"])
+    assert_allclose(cells.obsm["denoised"][["gene7", "gene3"]], expected, rtol=1e-5)
+    assert cells.uns["denoised"]["blend"].index.tolist() == ["gene7", "gene3"]
+
+
+@pytest.mark.parametrize("name", ["magic", "denoise"])
+def test_antibodies_do_not_change_how_genes_are_denoised(cells, name):
+    tags = np.random.default_rng(0).poisson(np.random.default_rng(1).gamma(1, 900, (600, 9)))
+    names = [*cells.var_names, *(f"P{i}_TotalSeqB" for i in range(9))]
+    both = anndata.AnnData(np.hstack([cells.X.toarray(), tags]), var=pd.DataFrame(index=names))
+    for adata in (cells, both):
+        iso.pp.normalize(adata)
+        getattr(iso.pp, name)(adata, genes=["gene1", "gene2"], key_added="out")
+    assert_allclose(both.obsm["out"], cells.obsm["out"], rtol=0.01, atol=0.02)
+
+
+def test_an_empty_cell_is_not_given_a_profile(cells):
+    cells.X = cells.X.multiply((np.arange(600) != 5)[:, None]).tocsr()
+    for step in (iso.pp.normalize, iso.pp.magic, iso.pp.denoise):
+        with pytest.raises(ValueError, match="all zero: 'cell5'"):
+            step(cells)
+
+
+def test_comparisons_give_what_the_functions_give(normalized):
+    X, obs = normalized.layers["normalized"], normalized.obs
+    expected = iso.compare.abundance_test(X, obs["condition"], obs["sample"], control="treated")
+    iso.tl.abundance_test(normalized, "condition", "sample", control="treated")
+    for name in ("log2_fold_change", "qvalue"):
+        assert_allclose(normalized.obs[f"abundance_{name}"], expected[name], atol=1e-4)
+    assert normalized.uns["abundance"]["contrasts"]["contrast"][0] == "control vs treated"
+    assert normalized.uns["abundance"]["samples"]["n_cells"].sum() == 600
+    iso.tl.vertex_frequency_cluster(normalized, "condition", n_clusters=3)
+    clusters = iso.VertexFrequencyCluster(3).fit_predict(X, obs["condition"])
+    assert adjusted_rand_score(normalized.obs["vertex_frequency_cluster"], clusters) > 0.99
+
+
+def test_each_other_level_gets_a_contrast_and_no_old_one_stays(normalized):
+    normalized.obs["arm"] = np.array(list("aabbcc"))[normalized.obs["sample"].cat.codes]
+    iso.tl.abundance_test(normalized, "condition", "sample")
+    iso.tl.abundance_test(normalized, "arm", "sample", control="b")
+    assert normalized.obs.filter(like="qvalue").columns.tolist() == [
+        "abundance_a_qvalue",
+        "abundance_c_qvalue",
+    ]

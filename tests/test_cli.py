@@ -21,7 +21,7 @@ def run(tmp_path, capsys, monkeypatch):
     def run(cells, *options):
         if cells is not None:
             with anndata.settings.override(allow_write_nullable_strings=True):
-                cells.write_h5ad("in.h5ad")
+                cells.write_h5ad("in.h5ad", convert_strings_to_categoricals=False)
         return main(["run", "in.h5ad", "-o", "out", *options]), *capsys.readouterr()
 
     return run
@@ -42,17 +42,17 @@ def test_the_main_job(run, cells):
     assert "spliced" in saved.layers
     assert iso.embed.purity(saved.obsm["X_phate"], saved.obs["branch"]) > 0.6
     assert saved.obs["phate_cluster"].nunique() > 1
-    assert saved.obsm["magic"].shape == (596, 10)
+    assert saved.obsm["denoised"].shape == (596, 10)
     assert_allclose(saved.obsm["meld_likelihood"].sum(axis=1), 1)
     assert saved.uns["run"]["params"]["n_denoised"] == 10
     assert imread("out/map.png").std() > 0.05
 
 
 def test_without_a_condition_nothing_is_compared(run, cells):
-    _, out, _ = run(cells, "--genes", "gene7,gene8", "gene9", "--n-denoised", "0")
+    _, out, _ = run(cells, "--genes", "gene7,gene8", "--genes", "gene9", "--n-denoised", "0")
     assert "nothing was compared" in out
     assert "meld_likelihood" not in result().obsm
-    assert result().obsm["magic"].columns.tolist() == ["gene7", "gene8", "gene9"]
+    assert result().obsm["denoised"].columns.tolist() == ["gene7", "gene8", "gene9"]
 
 
 def test_layer_and_representation_choose_the_input(run, cells):
@@ -106,6 +106,10 @@ def with_gap(cells):
         (lambda cells: cells[:2].copy(), [], "at least 3 cells"),
         (with_gap, ["--condition", "condition"], "missing for 1 of 600 cells"),
         (None, ["--condition", "Condition"], "no 'Condition' in obs. Did you mean 'condition'"),
+        (None, ["--sample", "sample"], "--sample has no effect without --condition"),
+        (None, ["--condition", "condition", "--sample", "condition"], "no replicates"),
+        (None, ["--condition", "condition", "--batch", "sample"], "confounded"),
+        (None, ["--condition", "condition", "--control", "ctrl"], "Did you mean 'control'"),
         (None, ["--layer", "counts"], "no 'counts' in layers"),
         (None, ["--use-rep", "pca"], "no 'pca' in obsm"),
         (None, ["--genes", "gene7x"], "No gene is named 'gene7x'"),
@@ -166,3 +170,82 @@ def test_the_demo_recovers_its_truth(tmp_path, capsys):
     measured = scores.pop("Measured genes correlate with the truth")
     assert min(scores.values()) > 0.8
     assert scores["Denoised genes correlate with the truth"] > measured + 0.05
+
+
+TESTED = "--condition", "condition", "--sample", "sample"
+
+
+def test_a_test_writes_its_tables(run, tmp_path):
+    cells = iso.datasets.experiment(6000, 150, fold=6)
+    status, out, _ = run(cells, *TESTED, "--control", "control")
+    assert status == 0
+    assert re.search(r"treated vs control: \d+ cells changed\n    up 1:", out)
+    saved, read = result(), lambda name: pd.read_csv(f"out/{name}.csv")
+    assert (saved.obs["abundance_region"][saved.obs["region"]] == "up 1").mean() > 0.8
+    assert_allclose(read("abundance")["qvalue"], saved.obs["abundance_qvalue"], rtol=1e-5)
+    assert (
+        read("cell_counts").iloc[:, 1:].sum().to_dict()
+        == saved.obs["sample"].value_counts().to_dict()
+    )
+    top = read("regions")["markers"][0].split()[0]
+    inside = saved.obs["region"].to_numpy()
+    assert saved[inside, top].X.mean() > 1.5 * saved[~inside, top].X.mean()
+    assert set(read("differential_expression")["grouping"]) == {
+        "cluster",
+        "region of treated vs control",
+    }
+    assert (
+        "No test was run" in run(cells[:300].copy(), "--condition", "condition", "--overwrite")[1]
+    )
+    assert not (tmp_path / "out" / "abundance.csv").exists()
+
+
+def test_pairs_covariates_batches_and_several_levels(run, cells):
+    sample = np.arange(600) % 12
+    columns = {
+        "sample": sample,
+        "donor": sample // 3,
+        "age": sample**2,
+        "lane": np.arange(600) // 300,
+    }
+    cells.obs = cells.obs.assign(**columns, condition=np.array(["=1+1", "wt", "-/-"])[sample % 3])
+    cells.X = cells.X.toarray() + 30 * np.outer(cells.obs["lane"], np.arange(150) < 20)
+    options = "--control", "wt", "--pair", "donor", "--covariates", "age", "--batch", "lane"
+    status, out, err = run(cells, *TESTED, *options)
+    assert (status, err) == (0, "")
+    assert "-/- vs wt: 0 cells" in out
+    assert iso.embed.purity(result().obsm["X_phate"], cells.obs["lane"]) < 0.6
+    assert set(pd.read_csv("out/abundance.csv")["contrast"]) == {"'=1+1 vs wt", "'-/- vs wt"}
+
+
+def test_a_continuous_condition_is_a_trend(run, cells):
+    cells.obs["sample"] = np.arange(600) % 10
+    cells.obs["condition"] = 20.5 + cells.obs["sample"] ** 2
+    assert "per unit of the condition" in run(cells, *TESTED)[1]
+
+
+def test_python_on_a_result_still_sees_normalised_values(run, cells):
+    cells.layers["normalized"] = 1000 * cells.X
+    run(cells, "--n-denoised", "0")
+    saved = result()
+    iso.tl.phate(saved, key_added="again")
+    assert_allclose(saved.obsm["again"], saved.obsm["X_phate"], atol=1e-3)
+    iso.pp.magic(saved, t=0)
+    assert_allclose(saved.layers["magic"], iso.counts.normalize(cells.X).toarray(), rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:Variable names are not unique")
+def test_the_users_keys_and_repeated_names_survive(run, cells):
+    cells.obs["qc_passed"], cells.uns["run"] = np.arange(600) % 2 == 0, {"id": "NovaSeq"}
+    cells.var["gene"] = ["twin", "twin", *cells.var_names[2:]]
+    cells.var.index = pd.Index(cells.var["gene"])
+    out = run(cells)[1]
+    assert "obs['qc_passed'] is now obs['qc_passed_input']" in out
+    assert "1 repeated gene names" in out
+    assert result().obs["qc_passed_input"].sum() == 300
+    assert result().uns["run_input"] == {"id": "NovaSeq"}
+
+
+def test_a_condition_lost_to_quality_control_is_named(run, cells):
+    cells.X = cells.X.multiply((cells.obs["condition"] == "control").to_numpy()[:, None]).tocsr()
+    assert "No cell of the condition 'treated'" in run(cells, "--condition", "condition")[2]

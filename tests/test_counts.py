@@ -103,3 +103,19 @@ def test_simulated_fold_change_is_what_the_cells_show():
     shares = design.groupby("condition", observed=True)["region"].mean()
     planted = design["log2_fold_change"][design["region"]].mean()
     assert np.log2(shares["treated"] / shares["control"]) == pytest.approx(planted, abs=0.15)
+
+
+def test_normalised_values_are_recognised_at_any_scale(cells):
+    X = cells.X.toarray()
+    assert counts.describe_values(counts.normalize(X, target_sum=1e6)) == "transformed"
+    assert counts.describe_values(np.minimum(X, 9) * 0.98) == "abundances"
+
+
+@pytest.mark.parametrize("is_soup", [True, False])
+def test_a_thick_soup_goes_but_a_shallow_cell_type_stays(is_soup):
+    small = transcriptome(depths(3000, 220))
+    small = small if is_soup else small[:, ::-1]
+    X = sparse.vstack([transcriptome(depths(400, 2500)), small])
+    assert counts.quality_control(X, min_genes=1).cells.sum() == pytest.approx(
+        400 if is_soup else 3400, rel=0.04
+    )

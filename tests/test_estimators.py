@@ -58,7 +58,9 @@ def follows_features(model):
 
 
 def test_the_suite_finds_the_estimators():
-    assert {iso.PHATE, iso.MAGIC, iso.MELD} <= set(ESTIMATORS)
+    assert {iso.PHATE, iso.MAGIC, iso.MELD, iso.CountDenoiser, iso.VertexFrequencyCluster} <= set(
+        ESTIMATORS
+    )
 
 
 @estimator_checks.parametrize_with_checks([kind() for kind in ESTIMATORS])

@@ -96,3 +96,24 @@ def test_labels_in_any_form(curve, form):
 def test_bad_labels_are_named(curve, labels, message):
     with pytest.raises(ValueError, match=message):
         MELD().fit(named(curve), labels)
+
+
+def test_a_sweep_equals_separate_fits(curve):
+    for beta, likelihoods in MELD().fit(curve, LABELS).sweep([0, 5, 200]).items():
+        assert_allclose(likelihoods, MELD(beta=beta).fit(curve, LABELS).likelihoods_, atol=1e-9)
+
+
+def test_auto_beta_follows_the_scale_of_the_labels():
+    X, rng = sheet(2000, depth=2), np.random.default_rng(0)
+    fine, noise = np.sin(25 * X[:, 0]) > 0, rng.random(2000) < 0.5
+    assert MELD(beta="auto").fit(X, fine).beta_ <= 8
+    assert MELD(beta="auto").fit(X, noise).beta_ >= 128
+
+
+def test_tuning_finds_a_middle_beta():
+    table = iso.compare.tune_meld(sheet(600, depth=3), knn=[4, 15], beta=[0, 10, 5000])
+    assert len(table) == 6
+    assert table["mse"].is_monotonic_increasing
+    assert table["beta"][:2].tolist() == [10, 10]
+    # Unsmoothed, the error is that of a coin: the mean of p (1 - p).
+    assert table.query("beta == 0")["mse"].between(0.2, 0.25).all()

@@ -76,3 +76,11 @@ def test_angular_searches_reach_their_recall(metric):
 def test_impossible_searches_are_named(X, options, message):
     with pytest.raises(ValueError, match=message):
         nearest_neighbors(X, **options)
+
+
+@pytest.mark.parametrize("metric", ["jaccard", "hamming", "braycurtis"])
+def test_metrics_on_presence_see_the_features_and_not_components(metric):
+    X = sheet(150, 200) > 0.3
+    neighbors = iso.Neighbors.from_data(X, n_neighbors=5, knn_dist=metric)
+    expected = np.sort(cdist(X, X, metric), axis=1)[:, 1:6]
+    assert_allclose(neighbors.distances[neighbors.nodes], expected, rtol=1e-6)

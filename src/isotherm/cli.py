@@ -32,7 +32,7 @@ def run(
     /,
     *,
     output: Output,
-    settings: Annotated[Settings, Parameter(name="*", consume_multiple=True)] = Settings(),  # noqa: B008
+    settings: Annotated[Settings, Parameter(name="*")] = Settings(),  # noqa: B008
     overwrite: bool = False,
     quiet: bool = False,
 ) -> None:

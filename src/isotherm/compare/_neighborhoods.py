@@ -5,7 +5,7 @@ from scipy import sparse
 
 from isotherm.graph import Graph, chebyshev_filter, heat_response
 
-_PROBES, _SCOUTS = 96, 8
+_PROBES, _SCOUTS = 96, 23
 _GROWTH, _MAX_TIME = 1.3, 1e5
 
 

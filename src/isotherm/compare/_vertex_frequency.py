@@ -152,7 +152,10 @@ class VertexFrequencyCluster(GraphEstimator):
 
 
 def _spectrogram(graph: Graph, labels: pd.Categorical, times: np.ndarray) -> np.ndarray:
-    """Nodes by bands: amplitudes in each window, at unit length, squashed, and summed."""
+    """Nodes by bands: amplitudes in each window, at unit length, squashed, and averaged.
+
+    Wide windows weigh more: narrow ones are noisy, and alike in a transition and an even mix.
+    """
     laplacian, responses = graph.laplacian("normalized"), list(map(heat_response, times))
     # The normalised Laplacian's level direction; a node with no links gets any positive weight.
     roots = np.sqrt(np.maximum(graph.node_kernel.sum(axis=1) - graph.node_kernel.diagonal(), 1e-9))
@@ -167,9 +170,13 @@ def _spectrogram(graph: Graph, labels: pd.Categorical, times: np.ndarray) -> np.
         low_passes = np.hstack([signal, *local_means(signal)])
         energy += np.diff(low_passes, axis=1, append=0) ** 2
     spectrogram = np.zeros(energy.shape)
-    for window in local_means(energy):
+    for time, window in zip(times, local_means(energy), strict=True):
         window = np.maximum(window, 0)
-        spectrogram += np.tanh(np.sqrt(window / (window.sum(axis=1, keepdims=True) + 1e-12)))
+        spectrogram += (
+            time
+            / times.sum()
+            * np.tanh(np.sqrt(window / (window.sum(axis=1, keepdims=True) + 1e-12)))
+        )
     return spectrogram
 
 

@@ -114,7 +114,7 @@ class CountDenoiser(Denoiser):
             )
             counted = np.setdiff1d(counted, excluded)
         reader = _Reader(Splitter.for_genes(matrix, seed), counted)
-        sizes, keys = reader.sizes(matrix), reader.splitter.cell_keys(matrix)
+        sizes, keys = reader.sizes(matrix), reader.keys(matrix)
         given = None if graph is None else self._build_graph(graph, seed).beside(matrix)
         if given is not None and len(counted) < ENOUGH_FOR_A_GRAPH:
             training_sizes, own, has_structure = reader.split(matrix, keys)[1], given, True
@@ -129,13 +129,13 @@ class CountDenoiser(Denoiser):
             counts = Matrix(matrix.values[sample]).columns(reader.counted[reader.variable])
             has_structure = genes_share_structure(counts.to_array().astype(np.float64))
         scales = Scales(own, training_sizes, matrix.dtype)
-        self._chooser = _Chooser(matrix, reader.splitter, keys, scales, has_structure)
+        self._chooser = _Chooser(matrix, reader, keys, scales, has_structure)
         self._reader, self.library_sizes_, self.has_structure_ = reader, sizes, has_structure
         return (own if given is None else given).beside(matrix)
 
     def _locate(self, cells: Matrix) -> Matrix:
         self._reader.sizes(cells)
-        return self._reader.points(cells, self._reader.splitter.cell_keys(cells))[0]
+        return self._reader.points(cells, self._reader.keys(cells))[0]
 
     def _denoise(
         self, cells: Matrix, chosen: Any, extension: sparse.csr_array | None
@@ -184,6 +184,9 @@ class _Reader:
     def sizes(self, cells: Matrix) -> np.ndarray:
         return check_counts(cells.columns(self.counted))
 
+    def keys(self, cells: Matrix) -> np.ndarray:
+        return self.splitter.cell_keys(cells.columns(self.counted), self.counted)
+
     def split(self, cells: Matrix, keys: np.ndarray) -> tuple[Matrix, np.ndarray]:
         training = self.splitter.training(cells.columns(self.counted), self.counted, keys)
         return training, training.row_sums()
@@ -207,15 +210,17 @@ class _Chooser:
     def __init__(
         self,
         counts: Matrix,
-        splitter: Splitter,
+        reader: _Reader,
         keys: np.ndarray,
         scales: Scales,
         has_structure: bool,
     ) -> None:
-        self._counts, self._splitter, self._keys, self._scales = counts, splitter, keys, scales
+        self._counts, self._keys, self._scales = counts, keys, scales
+        self._splitter = reader.splitter
         self._weights = np.full((counts.shape[1], len(SCALES)), np.nan)
         means = counts.summary.means
-        by_level = np.lexsort((splitter.gene_keys, means))[(means == 0).sum() :]
+        seen = reader.counted[means[reader.counted] > 0]
+        by_level = seen[np.lexsort((reader.splitter.gene_keys[seen], means[seen]))]
         allowed = np.ones((1, len(SCALES)))
         allowed[:, 1:-1] = has_structure
         allowed /= allowed.sum()

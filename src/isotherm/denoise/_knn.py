@@ -84,7 +84,9 @@ def knn_smooth(
         )
         for stage in range(1, int(k - 1).bit_length() + 1):
             scores = _scores(Matrix(sums.astype(raw.dtype) @ raw), n_pca, seed)
-            noise = rng.uniform(-0.5, 0.5, scores.shape)[canonical_nodes(scores)[1]]
+            if stage == 1:  # later sums can tie, and the noise must tell them apart
+                ranks = canonical_nodes(scores)[1]
+            noise = rng.uniform(-0.5, 0.5, scores.shape)[ranks]
             scores = scores + dither * np.ptp(scores, axis=0) * noise
             near = nearest_neighbors(scores, min(2**stage, k) - 1, random_state=seed)[0]
             near = np.column_stack([np.arange(len(near)), near])

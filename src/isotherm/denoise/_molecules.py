@@ -26,10 +26,10 @@ class Splitter:
             keys = keys * np.uint64(0x9E3779B97F4A7C15) + statistic.astype("f4").view(np.uint32)
         return cls(keys)
 
-    def cell_keys(self, counts: Matrix) -> np.ndarray:
-        """Key each cell by its counts. Identical cells are split alike."""
-        keys = np.empty(counts.shape[0], np.uint64)
-        list(counts.map_rows(lambda rows: _key(*counts.entries(rows), self.gene_keys, keys[rows])))
+    def cell_keys(self, counts: Matrix, genes: np.ndarray) -> np.ndarray:
+        """Key each cell by its counts of the given genes. Identical cells are split alike."""
+        keys, gene_keys = np.empty(counts.shape[0], np.uint64), self.gene_keys[genes]
+        list(counts.map_rows(lambda rows: _key(*counts.entries(rows), gene_keys, keys[rows])))
         return keys
 
     def training(self, counts: Matrix, genes: np.ndarray, cell_keys: np.ndarray) -> Matrix:
@@ -76,7 +76,7 @@ def _thin(
             count, bits, lost = counts[entry], cell_keys[i] ^ gene_keys[genes[entry]], 0.0
             if count > _ONE_BY_ONE:
                 radius = np.sqrt(-2 * np.log((mix(bits) + 1.0) / 2.0**64))
-                normal = radius * np.cos(mix(mix(bits)) * 2 * np.pi / 2.0**64)
+                normal = radius * np.cos(mix(mix(bits)) / 2.0**63 * np.pi)
                 lost = np.rint(
                     count * HELD_OUT + normal * np.sqrt(count * HELD_OUT * (1 - HELD_OUT))
                 )
