@@ -82,6 +82,5 @@ def test_denoising_brings_rna_mixtures_nearer_their_recipe():
         residuals = shares - design @ np.linalg.lstsq(design, shares)[0]
         return np.median(1 - residuals.var(axis=0) / shares.var(axis=0))
 
-    assert (
-        explained(iso.CountDenoiser().fit_transform(counts, genes=genes)) > 0.9 > explained(counts)
-    )
+    unexplained = 1 - explained(iso.CountDenoiser().fit_transform(counts, genes=genes))
+    assert unexplained < 0.5 * (1 - explained(counts))

@@ -3,6 +3,7 @@
 from isotherm._annotated._keys import (
     column,
     design_columns,
+    drop_columns,
     is_ours,
     lookup,
     record,
@@ -36,6 +37,7 @@ __all__ = [
     "Source",
     "column",
     "design_columns",
+    "drop_columns",
     "find_genes",
     "gene_columns",
     "graph_for",

@@ -74,6 +74,11 @@ def write_labels(adata: AnnData, key: str, codes: np.ndarray) -> None:
     adata.obs[key] = pd.Categorical.from_codes(codes, list(map(str, range(codes.max() + 1))))
 
 
+def drop_columns(adata: Any, keys: list[str]) -> None:
+    """Remove an earlier result from `obs`, as far as it is still there."""
+    adata.obs = adata.obs.drop(columns=keys, errors="ignore")
+
+
 def write_genes(adata: AnnData, key: str, table: pd.DataFrame, genes: Any) -> None:
     """All genes go to `layers`, and a subset to `obsm` with its names. No older result is left."""
     if genes is None or (isinstance(genes, str) and genes == "all_genes"):

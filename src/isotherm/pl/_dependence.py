@@ -17,10 +17,10 @@ def drevi(
 
     Each column is scaled to its own peak. `style` goes to matplotlib's `pcolormesh`.
     """
-    is_stored = isinstance(result, AnnData)
-    found = (
-        lookup(result, "uns", key, "Run isotherm.tl.dremi first.") if is_stored else vars(result)
-    )
+    if isinstance(result, DREMI):
+        found = vars(result)
+    else:
+        found = lookup(result, "uns", key, "Run isotherm.tl.dremi first.")
     ax, density, names = new_axes(ax), found["conditional"], found.get("params", {})
     colors = density / density.max(axis=0)
     style.setdefault("cmap", "inferno")

@@ -11,6 +11,7 @@ from isotherm._annotated import (
     Source,
     column,
     design_columns,
+    drop_columns,
     graph_for,
     is_ours,
     record,
@@ -111,7 +112,7 @@ def abundance_test(
     if is_ours(adata, key_added):
         earlier = adata.uns[key_added]["contrasts"]["key"]
         stale = [f"{key}_{name}" for key in earlier for name in (*_STATISTICS, "region")]
-        adata.obs.drop(columns=stale, errors="ignore", inplace=True)
+        drop_columns(adata, stale)
     for name, per_cell in columns.items():
         adata.obs[name] = per_cell
     samples = pd.DataFrame({name: design[name] for name in ("sample", "condition")}).astype(str)

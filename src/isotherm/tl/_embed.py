@@ -4,7 +4,15 @@ from typing import Any
 
 from anndata import AnnData
 
-from isotherm._annotated import Source, graph_for, is_ours, record, target, write_labels
+from isotherm._annotated import (
+    Source,
+    drop_columns,
+    graph_for,
+    is_ours,
+    record,
+    target,
+    write_labels,
+)
 from isotherm.core import check_integer
 from isotherm.embed import PHATE
 
@@ -34,7 +42,7 @@ def phate(
         labels["cluster"] = model.cluster(n_clusters)
     adata.obsm[key_added or "X_phate"] = model.embedding_
     if is_ours(adata, key) and adata.uns[key]["params"]["n_clusters"] is not None:
-        adata.obs.drop(columns=f"{key}_cluster", errors="ignore", inplace=True)
+        drop_columns(adata, [f"{key}_cluster"])
     for name, codes in labels.items():
         write_labels(adata, f"{key}_{name}", codes)
     inputs = {"layer": layer, "use_rep": use_rep, "neighbors_key": neighbors_key}
