@@ -91,8 +91,11 @@ def cases(data_folder):
     ):
         yield Case(f"{job} given the graph", *_tree(100_000), (contender,), score)
     yield Case("PHATE", *_tree(50_000, 20_000), maps, score_map)
-    draws = "tree 20,000, 20 experiments", partial(inputs.experiments, 20_000, 20)
-    yield Case("Abundance test given the graph", *draws, ("isotherm_tests", "milo"), score_calls)
+    for n_draws, name in ((1, "one experiment"), (50, "50 experiments")):
+        draws = f"tree 20,000, {name}", partial(inputs.experiments, 20_000, n_draws)
+        yield Case(
+            "Abundance test given the graph", *draws, ("isotherm_tests", "milo"), score_calls
+        )
     for name, (file, label) in PUBLISHED.items() if data_folder else ():
         for path in data_folder.rglob(file):
             whole = partial(inputs.published, path, label)

@@ -94,15 +94,15 @@ def isotherm_tests(data):
     from isotherm import Graph
     from isotherm.compare import abundance_test
 
-    graph, draws = (
-        Graph.from_data(data["X"]),
-        list(zip(data["conditions"], data["samples"], strict=True)),
-    )
-    return lambda: [abundance_test(graph, *draw)["qvalue"] < 0.1 for draw in draws]
+    graph, conditions, samples = Graph.from_data(data["X"]), data["conditions"], data["samples"]
+    return lambda: [
+        abundance_test(graph, *draw)["qvalue"] < 0.1
+        for draw in zip(conditions, samples, strict=True)
+    ]
 
 
 def milo(data):
-    """A cell is called if any neighbourhood that holds it is."""
+    """100 neighbours, and a cell called if most of its neighbourhoods are, were its best."""
     import anndata
     import pertpy
     import scanpy
@@ -110,12 +110,16 @@ def milo(data):
     cells, tool = anndata.AnnData(data["X"]), pertpy.tl.Milo()
     scanpy.pp.pca(cells, 30)
     scanpy.pp.neighbors(cells, n_neighbors=100)
-    tool.make_nhoods(cells)
 
     def called(condition, sample):
         cells.obs["condition"], cells.obs["sample"] = condition, sample
         counted = tool.count_nhoods(cells, "sample")
         tool.da_nhoods(counted, design="~condition")
-        return cells.obsm["nhoods"] @ (counted["milo"].var["SpatialFDR"] < 0.1).to_numpy(int) > 0
+        votes = np.where(counted["milo"].var["SpatialFDR"] < 0.1, 1, -1)
+        return cells.obsm["nhoods"] @ votes > 0
 
-    return lambda: list(map(called, data["conditions"], data["samples"]))
+    def run():
+        tool.make_nhoods(cells)
+        return list(map(called, data["conditions"], data["samples"]))
+
+    return run

@@ -158,3 +158,29 @@ def test_a_group_in_one_condition_is_reported_as_untested(expression):
     table = differential_expression(counts, condition, condition, sample)
     assert table.empty
     assert table.attrs["untested"] == [False, True]
+
+
+def test_single_cells_full_of_a_gene_are_no_effect():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(rng.lognormal(-3, 1.5, 3000), (600, 3000))
+    counts[rng.integers(600, size=300), np.arange(300)] += 40
+    sample = np.arange(600) % 10
+    assert (differential_expression(counts, None, sample > 7, sample)["qvalue"] > 0.1).all()
+
+
+@pytest.mark.parametrize(("n_control", "n_samples"), [(8, 10), (4, 6), (6, 9)])
+def test_a_population_of_one_sample_is_no_effect(n_control, n_samples):
+    X, population = blobs([0] * 9 + [100], 300)
+    sample = np.random.default_rng(0).integers(n_samples, size=3000)
+    sample[population == 9] = n_samples - 1
+    assert (abundance_test(X, sample >= n_control, sample)["qvalue"][population == 9] > 0.1).all()
+
+
+def test_lanes_that_every_sample_shares_change_nothing(tree):
+    draw, expected = deal(tree, 3, 4, 0)
+    lanes = np.random.default_rng(0).integers(8, size=6000)
+    test = abundance_test(tree[1], draw["condition"], draw["sample"], batch=lanes)
+    assert_allclose(test, expected)
+    nearly_condition = (draw["condition"] == "treated") ^ (np.arange(6000) == 0)
+    with pytest.raises(ValueError, match="confounded"):
+        abundance_test(tree[1], draw["condition"], draw["sample"], batch=nearly_condition)

@@ -79,6 +79,22 @@ def test_independent_genes_stay_uncorrelated(seed):
         assert typical_correlation(expected / sizes[:, None]) < 0.05
 
 
+def test_noise_genes_among_structured_ones_stay_uncorrelated():
+    counts, rng = iso.datasets.tree(1500, 300).X.toarray(), np.random.default_rng(0)
+    noise = rng.poisson(counts.sum(axis=1, keepdims=True) / 1500, (1500, 60))
+    model = CountDenoiser()
+    expected = model.fit_transform(np.hstack([counts, noise]), genes=range(300, 360))
+    assert typical_correlation(expected / model.library_sizes_[:, None]) < 0.05
+
+
+def test_a_graph_that_crosses_an_effect_does_not_erase_it():
+    rates = np.tile(1 + curve(400, 40, 0), (2, 1))
+    graph = rates + np.random.default_rng(0).normal(0, 0.1, rates.shape)
+    rates[:400, 0], rates[400:, 0] = 0.3, 30
+    expected = CountDenoiser().fit_transform(np.random.default_rng(0).poisson(rates), graph=graph)
+    assert expected[:400, 0].mean() < 1
+
+
 def test_depth_alone_is_no_structure():
     rng = np.random.default_rng(0)
     rates = np.outer(rng.lognormal(0, 0.8, 800), rng.lognormal(0, 1, 300))

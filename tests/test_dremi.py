@@ -39,7 +39,7 @@ def test_the_null_goes_through_the_smoothing_and_is_calibrated():
         np.median([result.value for result in results])
         > 3 * dremi(*rng.normal(size=(2, 300)), n_bins=6).value
     )
-    assert np.mean([result.pvalue for result in results]) == pytest.approx(0.525, abs=0.1)
+    assert np.mean([result.pvalue for result in results]) == pytest.approx(0.6, abs=0.12)
     assert np.mean([result.pvalue <= 0.1 for result in results]) <= 0.2
 
 
@@ -62,3 +62,13 @@ def test_two_genes_of_an_anndata(cells):
 def test_bad_values_are_named(x, message):
     with pytest.raises(ValueError, match=message):
         dremi(x, np.ones(20))
+
+
+def test_noise_does_not_pass_for_the_cause_of_a_structured_gene():
+    def smooth(values):
+        return np.apply_along_axis(np.convolve, 0, values, np.ones(20), "same")
+
+    rng, options = np.random.default_rng(0), {"smooth": smooth, "n_permutations": 19, "n_bins": 8}
+    y = 5 * (np.arange(400) > 330) + rng.normal(size=400)
+    pvalues = np.array([dremi(rng.normal(size=400), y, **options).pvalue for _ in range(30)])
+    assert (pvalues <= 0.05).mean() <= 0.1

@@ -140,6 +140,7 @@ def test_covariates_by_sample_are_matched_by_name():
             {"condition": list("aabb"), "pair": list("xyxy"), "covariates": {"n": [1, 2, 4, 9]}},
             "no replicates",
         ),
+        ({"condition": list("aaaab")}, "no replicates on one side of b vs a"),
         ({"batch": [1, 1, 2, 3, 3, 3]}, "confounded: the condition follows from the batch"),
         ({"pair": range(6)}, "confounded: the condition follows from the pairs"),
         ({"covariates": {"dose": [0, 0, 0, 5, 5, 5]}}, "follows from 'dose'"),

@@ -173,3 +173,9 @@ def test_quality_scores_span_perfect_to_chance():
 def test_a_dense_walk_that_cannot_fit_fails_first():
     with pytest.raises(MemoryError, match=r"1,000,000 cells.*GB.*n_landmark=2000"):
         PHATE(n_landmark=None).fit(np.zeros((1_000_000, 2)))
+
+
+def test_row_order_changes_little_in_large_data():
+    X = iso.counts.normalize(iso.datasets.tree(9000, 300).X)
+    order = np.random.default_rng(0).permutation(9000)
+    assert disparity(PHATE().fit_transform(X[order]), PHATE().fit_transform(X)[order]) < 0.01

@@ -84,3 +84,10 @@ def test_denoising_brings_rna_mixtures_nearer_their_recipe():
 
     unexplained = 1 - explained(iso.CountDenoiser().fit_transform(counts, genes=genes))
     assert unexplained < 0.5 * (1 - explained(counts))
+
+
+def test_aligning_samples_leaves_the_treatment_in_denoised_genes():
+    cells = iso.read(published("conditions/kang2018_replicates.h5ad"))
+    result = iso.pipeline.run(cells, batch="sample_id", genes=["ISG15"], n_denoised=0)
+    means = result.obsm["denoised"]["ISG15"].groupby(result.obs["group_id"], observed=True).mean()
+    assert means["stim"] > 50 * means["ctrl"]

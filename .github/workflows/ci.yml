@@ -23,3 +23,19 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: .ci/run
+
+  oldest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    env:
+      SCIPY_ARRAY_API: 1
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install uv
+      - run: uv pip install --system --resolution lowest-direct --no-build -r pyproject.toml
+      # Newer releases of these two warn about the oldest scikit-learn and matplotlib.
+      - run: uv pip install --system . "pytest<9" "pyparsing<3.3"
+      - run: pytest

@@ -17,7 +17,6 @@ from isotherm._annotated._neighbors import (
     NEIGHBORS,
     Source,
     graph_for,
-    knows_more_than_counts,
     store_neighbors,
 )
 from isotherm._annotated._values import (
@@ -42,7 +41,6 @@ __all__ = [
     "gene_columns",
     "graph_for",
     "is_ours",
-    "knows_more_than_counts",
     "lookup",
     "normalized",
     "record",

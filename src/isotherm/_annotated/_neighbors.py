@@ -118,6 +118,11 @@ def graph_for(
     stored = adata.uns[NEIGHBORS] if is_ours(adata, NEIGHBORS) else {}
     is_deliberate = stored.get("cached_from") == ""
     if is_deliberate and not names_data:
+        if batch and not any(stored["params"].get(name) for name in ("batch", "source_rep")):
+            raise ValueError(
+                f"The stored neighbours ignore the batches. Run pp.neighbors with batch={batch!r}, "
+                f"or pass neighbors_key={NEIGHBORS!r} to use them as they are."
+            )
         return _stored(adata, NEIGHBORS, estimator, given)
     source = replace(source if names_data else Source(fallback_layer), batch=batch)
     matrix, batches, seed = (
@@ -143,13 +148,6 @@ def graph_for(
         store_neighbors(adata, NEIGHBORS, graph, source, identity)
     assert graph.neighbors is not None
     return graph.neighbors
-
-
-def knows_more_than_counts(adata: AnnData) -> bool:
-    """Whether `pp.neighbors` was given a representation or batches."""
-    if not is_ours(adata, NEIGHBORS) or adata.uns[NEIGHBORS]["cached_from"]:
-        return False
-    return any(adata.uns[NEIGHBORS]["params"].get(name) for name in ("source_rep", "batch"))
 
 
 def _check_current(adata: AnnData, key: str, given: dict[str, Any]) -> None:

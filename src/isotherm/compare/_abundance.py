@@ -113,6 +113,8 @@ def abundance_test(
 def _totals(graph: Graph, design: Design, reference: Any) -> np.ndarray:
     cells = design.codes
     if reference is not None:
+        if np.shape(reference) == cells.shape and np.isin(reference, (0, 1)).all():
+            reference = pd.Series(reference).astype(bool)
         cells = cells[np.unique(positions_of(reference, graph.names, graph.n_cells, "cell"))]
     totals = np.bincount(cells, minlength=len(design.samples))
     if not totals.all():
@@ -132,6 +134,8 @@ def find_regions(
     """
     check_number("fdr", fdr, 0, 1, exclusive=True)
     check_number("min_cells", min_cells)
+    if not {"log2_fold_change", "qvalue"} <= set(getattr(test, "columns", ())):
+        raise ValueError("test must be the table that abundance_test returns.")
     graph = as_graph(graph)
     test = test.iloc[align(test, graph.names, "the test")]
     if len(test) != graph.n_cells:

@@ -82,8 +82,9 @@ def differential_expression(
     """Test each gene for an effect of the condition within each group of cells, on pseudobulks.
 
     A group's raw counts are summed by sample, scaled by the median of ratios (Anders and Huber
-    2010), and given to `inference.count_test`. The design's arguments are those of
-    `abundance_test`. `groups=None` takes all cells as one. A sample needs `min_cells` in the group,
+    2010), divided by each gene's excess variance between cells, and given to
+    `inference.count_test`. The design's arguments are those of `abundance_test`.
+    `groups=None` takes all cells as one. A sample needs `min_cells` in the group,
     and a gene 10 molecules.
 
     Returns a row a group and gene, by p-value: `mean_count`, `log2_fold_change`, `se`, `pvalue` and
@@ -104,15 +105,17 @@ def differential_expression(
         for code, group in enumerate(labels.categories):
             cells = np.flatnonzero(labels.codes == code)
             samples, n_samples = design.codes[cells], len(design.samples)
-            bulks = _sums(Matrix(matrix.values[cells]), samples, n_samples, 1)
+            inside = Matrix(matrix.values[cells])
+            bulks = _sums(inside, samples, n_samples, 1)
             kept = (np.bincount(samples, minlength=n_samples) >= min_cells) & bulks.any(axis=1)
             genes = np.flatnonzero(bulks[kept].sum(axis=0) >= _MIN_MOLECULES)
             if (part := design.among(kept)) is None or not len(genes):
                 untested.append(group)
                 continue
+            clumping = _clumping(inside, samples, bulks, kept)[genes, None]
             bulks = bulks[kept]
             sizes, bulks = _size_factors(bulks), bulks[:, genes].T
-            table = count_test(bulks, sizes, part, trend=True, shuffle=False)
+            table = count_test(bulks / clumping, sizes, part, trend=True, shuffle=False)
             table["qvalue"] = false_discovery_control(table["pvalue"])
             table = table.assign(group=group, gene=_gene_names(matrix)[genes])
             table["mean_count"] = (bulks / sizes).mean(axis=1)
@@ -122,7 +125,9 @@ def differential_expression(
     return result
 
 
-def _sums(matrix: Matrix, codes: np.ndarray, n_groups: int, power: int) -> np.ndarray:
+def _sums(
+    matrix: Matrix, codes: np.ndarray, n_groups: int, power: int, weights: Any = None
+) -> np.ndarray:
     """Each group's sum of each column to the `power`, where 0 counts the positive values."""
     check_memory(40 * n_groups * matrix.shape[1], f"Sums of {n_groups:,} groups", "Merge some.")
 
@@ -130,10 +135,25 @@ def _sums(matrix: Matrix, codes: np.ndarray, n_groups: int, power: int) -> np.nd
         block = matrix.values[rows].astype(np.float64)
         block = block > 0 if power == 0 else block if power == 1 else block * block
         n = block.shape[0]
-        sums = sparse.csr_array((np.ones(n), (codes[rows], np.arange(n))), (n_groups, n)) @ block
+        factors = np.ones(n) if weights is None else weights[rows]
+        sums = sparse.csr_array((factors, (codes[rows], np.arange(n))), (n_groups, n)) @ block
         return sums.toarray() if matrix.is_sparse else sums
 
     return sum(matrix.map_rows(part), np.zeros((n_groups, matrix.shape[1])))
+
+
+def _clumping(
+    counts: Matrix, samples: np.ndarray, bulks: np.ndarray, kept: np.ndarray
+) -> np.ndarray:
+    """How many of a gene's molecules are worth one: its variance between cells over Poisson's.
+
+    Without this, one cell that is full of a gene would pass for many independent molecules.
+    """
+    sizes, n = counts.row_sums(), len(bulks)
+    shares = bulks / np.maximum(bulks.sum(axis=1, keepdims=True), 1)
+    squares = _sums(counts, samples, n, 2) - 2 * shares * _sums(counts, samples, n, 1, sizes)
+    squares += shares**2 * np.bincount(samples, sizes**2, n)[:, None]
+    return np.maximum(squares[kept].sum(axis=0) / np.maximum(bulks[kept].sum(axis=0), 1), 1)
 
 
 def _size_factors(bulks: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """How many cells of each sample lie near each cell."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from scipy import sparse
 
@@ -7,6 +9,10 @@ from isotherm.graph import Graph, chebyshev_filter, heat_response
 
 _PROBES, _SCOUTS = 96, 23
 _GROWTH, _MAX_TIME = 1.3, 1e5
+# The shapes do not depend on the labels, so a graph's later contrasts reuse them.
+_last_shapes: WeakKeyDictionary[Graph, tuple[tuple[float, int], float, np.ndarray]] = (
+    WeakKeyDictionary()
+)
 
 
 def neighborhood_counts(
@@ -17,27 +23,39 @@ def neighborhood_counts(
     Cells enter with weights h, and each node's weighted sums are scaled by Σh / Σh², which makes
     their variance that of plain counts. Also returns each neighbourhood's effective size.
     """
-    laplacian, copies = graph.laplacian("normalized"), np.bincount(graph.nodes)[:, None]
+    laplacian = graph.laplacian("normalized")
+    if (shapes := _last_shapes.get(graph)) is None or shapes[0] != (size, seed):
+        shapes = _last_shapes[graph] = (size, seed), *_shape(graph, laplacian, size, seed)
+    _, time, squares = shapes
+    tallies = sparse.coo_array((np.ones(graph.n_cells, "f4"), (graph.nodes, samples))).toarray()
+    # Eight columns fill a vector register, and run faster than six.
+    sums = _heat(laplacian, np.pad(tallies, ((0, 0), (0, -tallies.shape[1] % 8))), time)
+    sums = np.maximum(sums[:, : tallies.shape[1]], 0)
+    counts = sums * (sums.sum(axis=1) / squares)[:, None]
+    return counts, counts.sum(axis=1)
+
+
+def _shape(
+    graph: Graph, laplacian: sparse.csr_array, size: float, seed: int
+) -> tuple[float, np.ndarray]:
+    """The diffusion time that gives the size, and each node's Σh² at that time."""
+    copies = np.bincount(graph.nodes)[:, None]
     # Heat spread from random signs has the mean square Σh², with nothing cells by cells formed.
     signs = np.random.default_rng(seed).choice(np.array([-1, 1], "f4"), (graph.n_nodes, _PROBES))
     signs *= np.sqrt(copies)
-
-    def heat(values: np.ndarray, time: float) -> np.ndarray:
-        response = heat_response(time)
-        return chebyshev_filter(laplacian, values.astype("f4", copy=False), response, 2, tol=1e-4)
-
-    scouts, times, sizes = np.hstack([copies, signs[:, :_SCOUTS]]), [0.0], [1.0]
+    scouts, times, sizes = np.hstack([copies, signs[:, :_SCOUTS]], dtype="f4"), [0.0], [1.0]
     while sizes[-1] < size and times[-1] < _MAX_TIME:
-        times.append(max(times[-1] + 0.5, _GROWTH * times[-1]))
-        scouts = heat(scouts, times[-1] - times[-2])
+        times.append(max(times[-1] + 1, _GROWTH * times[-1]))
+        scouts = _heat(laplacian, scouts, times[-1] - times[-2])
         sizes.append(np.median(graph.spread(scouts[:, 0] ** 2 / _mean_square(scouts[:, 1:]))))
         if len(sizes) > 4 and sizes[-1] < 1.02 * sizes[-4]:  # the components are no larger
             break
-    time = np.interp(np.log(size), np.log(np.maximum.accumulate(sizes)), times)
-    tallies = sparse.coo_array((np.ones(graph.n_cells, "f4"), (graph.nodes, samples))).toarray()
-    sums = np.maximum(heat(tallies, time), 0)
-    counts = sums * (sums.sum(axis=1) / _mean_square(heat(signs, time)))[:, None]
-    return counts, counts.sum(axis=1)
+    time = float(np.interp(np.log(size), np.log(np.maximum.accumulate(sizes)), times))
+    return time, _mean_square(_heat(laplacian, signs, time))
+
+
+def _heat(laplacian: sparse.csr_array, values: np.ndarray, time: float) -> np.ndarray:
+    return chebyshev_filter(laplacian, values, heat_response(time), 2, tol=1e-4)
 
 
 def _mean_square(values: np.ndarray) -> np.ndarray:

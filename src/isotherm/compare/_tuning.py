@@ -42,6 +42,8 @@ def tune_meld(
     30
     """
     check_integer("n_simulations", n_simulations, 2)
+    if not np.size(beta) or (knn is not None and not np.size(knn)):
+        raise ValueError("Give at least one value of knn and of beta.")
     betas, rng = np.atleast_1d(beta).tolist(), np.random.default_rng(seed := as_seed(random_state))
     with working(n_jobs, verbose):
         graph = as_graph(X, seed)

@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from isotherm.core import Matrix, as_matrix, check_integer, check_memory, positions_of, working
-from isotherm.graph import DEFAULT_KNN, Graph, GraphEstimator, Kernel, Neighbors, Space
+from isotherm.graph import DEFAULT_KNN, Graph, GraphEstimator, Neighbors, Space
 
 FEWER_GENES = "Choose genes with genes=[...]."
 ENOUGH_FOR_A_GRAPH = 20  # genes
@@ -81,18 +81,6 @@ class Denoiser(
     def _knn_max(self) -> int | None:
         check_integer("knn", self.knn, also=[None])
         return 3 * (self.knn or DEFAULT_KNN) if self.knn_max is None else self.knn_max
-
-    def _like(self, graph: Graph, training: Matrix, seed: int) -> Graph:
-        """A stand-in for a graph that has probably seen the held-out values, with its kernel."""
-        kernel = graph.settings or Kernel(DEFAULT_KNN, self.decay, self._knn_max())
-        return Graph.from_data(
-            training,
-            knn=min(kernel.knn, max(1, len(training.distinct_rows()[0]) - 1)),
-            decay=kernel.decay,
-            knn_max=kernel.knn_max,
-            n_pca=self.n_pca,
-            random_state=seed,
-        )
 
     def _values(self, X: Any, y: Any, graph: Any) -> Matrix:
         is_precomputed = graph is None and "precomputed" in str(self.knn_dist)

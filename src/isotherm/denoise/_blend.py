@@ -93,6 +93,26 @@ def best_blend(
     return weights
 
 
+def blend_or_flat(
+    genes: np.ndarray, counts: np.ndarray, odds: np.ndarray, priors: np.ndarray
+) -> np.ndarray:
+    """`best_blend`, but with no neighbours for a gene that shows no sign of following them.
+
+    Even a slight weight on neighbours would correlate such genes with each other.
+    """
+
+    def log_likelihoods(weights: np.ndarray) -> np.ndarray:
+        chances = np.einsum("es,es->e", odds, weights[genes]) + 1e-300
+        return np.bincount(genes, counts * np.log(chances), len(priors))
+
+    blend, flat = best_blend(genes, counts, odds, priors), np.zeros(priors.shape)
+    ends = np.column_stack([priors[:, 0], 1 - priors[:, 0]])
+    flat[:, [0, -1]] = best_blend(genes, counts, np.ascontiguousarray(odds[:, [0, -1]]), ends)
+    best, without, typical = map(log_likelihoods, (blend, flat, priors))
+    is_flat = (best - without < 2) & (without > typical + 1)
+    return np.where(is_flat[:, None], flat, blend)
+
+
 @compiled
 def _share_out(
     groups: np.ndarray, counts: np.ndarray, odds: np.ndarray, weights: np.ndarray, out: np.ndarray

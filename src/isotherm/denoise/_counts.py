@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from isotherm.core import Matrix, RandomState, imap, positions_of, sparse_product, working
 from isotherm.counts import check_counts, root_counts, variable_genes
 from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, FEWER_GENES, Denoiser
-from isotherm.denoise._blend import SCALES, Scales, best_blend
+from isotherm.denoise._blend import SCALES, Scales, best_blend, blend_or_flat
 from isotherm.denoise._molecules import Splitter
 from isotherm.denoise._panels import PANEL, map_panels
 from isotherm.denoise._structure import MAX_CELLS, genes_share_structure
@@ -33,7 +33,7 @@ class CountDenoiser(Denoiser):
 
     The split needs molecule (UMI) counts: read counts look less noisy than they are, and are
     smoothed too little. Time is linear in edges times the genes asked for. A `graph` given to `fit`
-    does the smoothing, but has probably seen the held-out molecules, so it does not set the blend.
+    is used instead; if it has seen these counts, cross-validation flatters it a little.
     Denoised cells are not independent: never use the result in a test.
 
     Parameters
@@ -113,25 +113,20 @@ class CountDenoiser(Denoiser):
                 self.exclude, matrix.column_names, len(counted), "excluded feature"
             )
             counted = np.setdiff1d(counted, excluded)
+        if not len(counted):
+            raise ValueError("exclude leaves no gene.")
         reader = _Reader(Splitter.for_genes(matrix, seed), counted)
         sizes, keys = reader.sizes(matrix), reader.keys(matrix)
-        given = None if graph is None else self._build_graph(graph, seed).beside(matrix)
-        if given is not None and len(counted) < ENOUGH_FOR_A_GRAPH:
-            training_sizes, own, has_structure = reader.split(matrix, keys)[1], given, True
-        else:
-            points, training_sizes = reader.points(matrix, keys)
-            own = (
-                self._build_graph(points, seed)
-                if given is None
-                else self._like(given, points, seed)
-            )
-            sample = np.unique(keys, return_index=True)[1][:MAX_CELLS]
-            counts = Matrix(matrix.values[sample]).columns(reader.counted[reader.variable])
-            has_structure = genes_share_structure(counts.to_array().astype(np.float64))
-        scales = Scales(own, training_sizes, matrix.dtype)
+        points, training_sizes = reader.points(matrix, keys)
+        built = self._build_graph(points if graph is None else graph, seed).beside(matrix)
+        sample = np.unique(keys, return_index=True)[1][:MAX_CELLS]
+        counts = Matrix(matrix.values[sample]).columns(counted[reader.variable]).to_array()
+        is_narrow = graph is not None and len(counted) < ENOUGH_FOR_A_GRAPH
+        has_structure = is_narrow or genes_share_structure(counts.astype(np.float64))
+        scales = Scales(built, training_sizes, matrix.dtype)
         self._chooser = _Chooser(matrix, reader, keys, scales, has_structure)
         self._reader, self.library_sizes_, self.has_structure_ = reader, sizes, has_structure
-        return (own if given is None else given).beside(matrix)
+        return built
 
     def _locate(self, cells: Matrix) -> Matrix:
         self._reader.sizes(cells)
@@ -187,13 +182,10 @@ class _Reader:
     def keys(self, cells: Matrix) -> np.ndarray:
         return self.splitter.cell_keys(cells.columns(self.counted), self.counted)
 
-    def split(self, cells: Matrix, keys: np.ndarray) -> tuple[Matrix, np.ndarray]:
-        training = self.splitter.training(cells.columns(self.counted), self.counted, keys)
-        return training, training.row_sums()
-
     def points(self, cells: Matrix, keys: np.ndarray) -> tuple[Matrix, np.ndarray]:
         """The normalised training molecules of the variable genes, and their library sizes."""
-        training, sizes = self.split(cells, keys)
+        training = self.splitter.training(cells.columns(self.counted), self.counted, keys)
+        sizes = training.row_sums()
         self.target_sum = self.target_sum or float(np.median(sizes)) or 1
         # With one gene there are no shares, so its counts are all there is to go by.
         scaling = sizes if len(self.counted) > 1 else np.full(len(sizes), self.target_sum)
@@ -253,7 +245,7 @@ class _Chooser:
 
         def choose(panel: slice) -> np.ndarray:
             odds = self._odds(genes[panel], Matrix(counts[:, panel]))
-            return best_blend(*odds, self._priors[genes[panel]]).T
+            return blend_or_flat(*odds, self._priors[genes[panel]]).T
 
         map_panels(choose, weights, "Cross-validation")
         return weights.T

@@ -11,7 +11,7 @@ from isotherm.counts import check_measured
 from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, FEWER_GENES, Denoiser
 from isotherm.denoise._panels import map_panels
 from isotherm.denoise._steps import best_steps, held_out_errors
-from isotherm.graph import Graph
+from isotherm.graph import DEFAULT_KNN, Graph, Kernel
 
 
 class MAGIC(Denoiser):
@@ -98,7 +98,20 @@ class MAGIC(Denoiser):
     def _search_steps(self, matrix: Matrix, graph: Graph, is_own: bool, seed: int) -> pd.DataFrame:
         if not is_own and matrix.shape[1] < ENOUGH_FOR_A_GRAPH:
             return held_out_errors(matrix, graph, seed)
-        return held_out_errors(matrix, lambda kept: self._like(graph, kept, seed), seed)
+        kernel = graph.settings or Kernel(DEFAULT_KNN, self.decay, self._knn_max())
+
+        def build(kept: Matrix) -> Graph:
+            # Even a given graph has probably seen these genes, so a second one stands in for it.
+            return Graph.from_data(
+                kept,
+                knn=min(kernel.knn, len(kept.distinct_rows()[0]) - 1),
+                decay=kernel.decay,
+                knn_max=kernel.knn_max,
+                n_pca=self.n_pca,
+                random_state=seed,
+            )
+
+        return held_out_errors(matrix, build, seed)
 
     def _locate(self, cells: Matrix) -> Matrix:
         check_measured(cells)

@@ -12,6 +12,7 @@ _PSEUDOCOUNT = 0.25
 _DISPERSIONS = np.log([1e-4, 30])
 _ROWS_PER_BAND, _MAX_BANDS = 400, 10
 _MAX_PRIOR_DF = 15
+_ODD = 1e-4
 _ENOUGH_ARRANGEMENTS = 200
 _SHUFFLES, _ROWS_PER_SHUFFLE = 500, 256
 
@@ -31,7 +32,8 @@ def count_test(
     regression with the log of `sizes` as offset, in which each row's variance is drawn toward that
     of all rows (Smyth 2004). With `trend`, the shared dispersion follows the mean count. With
     `shuffle`, and samples that can be arranged in 200 ways or more, the null comes from shuffling
-    them, pooled over rows; otherwise from the F distribution. `attrs["null"]` says which.
+    them, pooled over rows; otherwise from the F distribution, and a row that fits badly is also
+    tested without its highest and its lowest sample. `attrs["null"]` says which.
 
     Returns `log2_fold_change`, its `se`, and `pvalue`.
     """
@@ -67,6 +69,10 @@ def count_test(
         null = np.sort(np.concatenate(list(imap(shuffled, draws, "Shuffles"))))
         pvalues = (1 + len(null) - np.searchsorted(null, observed * (1 - 1e-6))) / (1 + len(null))
     else:
+        # One odd sample in a small group can pass for an effect, which a shuffle would see through.
+        odd = np.flatnonzero(fits.deviance > stats.chi2.isf(_ODD, df))
+        gains = _gain_without_extremes(counts[odd], sizes, model(design), dispersions[odd])
+        observed[odd] = np.minimum(observed[odd], gains / variances(fits.deviance[odd], odd))
         pvalues = stats.f.sf(observed, 1, df + prior_df)
     errors = np.sqrt(fits.variance * variances(fits.deviance, slice(None)))
     per_log2 = unit * np.log(2)
@@ -79,6 +85,22 @@ def count_test(
     )
     table.attrs = {"contrast": design.contrast, "null": "shuffles" if can_shuffle else "F"}
     return table
+
+
+def _gain_without_extremes(
+    counts: np.ndarray, sizes: np.ndarray, model: np.ndarray, dispersions: np.ndarray
+) -> np.ndarray:
+    """The deviance that the effect explains without a row's highest sample, or its lowest."""
+    gains, rates = np.full(len(counts), np.inf), counts / sizes
+    for sample in range(len(sizes)):
+        rows = np.flatnonzero((rates.argmax(axis=1) == sample) | (rates.argmin(axis=1) == sample))
+        kept = np.arange(len(sizes)) != sample
+        without, with_effect = (
+            regress(counts[rows][:, kept], sizes[kept], columns[kept], dispersions[rows]).deviance
+            for columns in (model[:, :-1], model)
+        )
+        gains[rows] = np.minimum(gains[rows], np.maximum(without - with_effect, 0))
+    return gains
 
 
 def _dispersions(

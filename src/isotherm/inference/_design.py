@@ -27,6 +27,8 @@ class Design:
         The intercept, other levels, pairs and covariates, with no redundant column.
     strata
         Samples in one stratum agree in every categorical term, so a shuffle may swap them.
+    compared
+        Which samples are in the contrast; those of other levels only inform the variance.
     contrast
         What a positive effect means, in words.
     """
@@ -36,6 +38,7 @@ class Design:
     effect: np.ndarray
     nuisance: np.ndarray
     strata: np.ndarray
+    compared: np.ndarray
     contrast: str
 
     @classmethod
@@ -61,12 +64,7 @@ class Design:
         if pair is not None:
             terms["the pairs"] = cells.indicators(pair, "The pair")
         if batch is not None:
-            # A pooled sample can span batches, so it gets its share of each.
-            labels = as_labels(batch, n_cells, names, "The batch")
-            shares = pd.crosstab(cells.codes, labels.codes, normalize="index").to_numpy()
-            # Batches that are the samples themselves are what the test's error term is for.
-            if np.count_nonzero(shares, axis=0).max() > 1:
-                terms["the batch"] = shares
+            terms["the batch"] = _batch_terms(cells, as_labels(batch, n_cells, names, "The batch"))
         for name, values in _columns(covariates, cells).items():
             what = f"The covariate {name!r}"
             if _is_numeric(values):
@@ -91,9 +89,14 @@ class Design:
                 f"There are no replicates: {len(effect)} samples leave nothing{adjusted} from "
                 "which to judge how samples vary. Without a test, MELD still gives likelihoods."
             )
+        if _lone_level(effect, compared := others.sum(axis=1) == 0):
+            raise ValueError(
+                f"There are no replicates on one side of {contrast}: a test needs 2 samples of "
+                "each. Without a test, MELD still gives likelihoods."
+            )
         discrete = np.column_stack([c for c in terms.values() if np.isin(c, (0, 1)).all()])
         strata = np.unique(discrete, axis=0, return_inverse=True)[1].ravel()
-        return cls(cells.samples, cells.codes, effect, nuisance, strata, contrast)
+        return cls(cells.samples, cells.codes, effect, nuisance, strata, compared, contrast)
 
     @property
     def residual_df(self) -> int:
@@ -102,7 +105,7 @@ class Design:
 
     def among(self, kept: np.ndarray) -> "Design | None":
         """The design for some of the samples, or None if they cannot test the effect."""
-        if kept.sum() < 3:
+        if kept.sum() < 3 or _lone_level(self.effect[kept], self.compared[kept]):
             return None
         nuisance, effect = _independent(self.nuisance[kept]), self.effect[kept]
         design = replace(
@@ -112,6 +115,7 @@ class Design:
             effect=effect,
             nuisance=nuisance,
             strata=self.strata[kept],
+            compared=self.compared[kept],
         )
         return design if design.residual_df > 0 and _adds_to(nuisance, effect) else None
 
@@ -192,7 +196,8 @@ def _condition(
         nothing = np.zeros((len(labels), 1))
         if is_numeric:
             return cells.numbers(condition, "The condition"), nothing, "per unit of the condition"
-        return labels.codes.astype(float), nothing, f"per step from {levels[0]} to {levels[-1]}"
+        ranks = pd.Categorical(condition).categories.get_indexer(np.asarray(labels))  # unused too
+        return ranks.astype(float), nothing, f"per step from {levels[0]} to {levels[-1]}"
     baseline = levels.difference(tested)[0]
     if level is None and len(tested) > 1:
         raise ValueError(
@@ -205,6 +210,27 @@ def _condition(
     indicators = np.eye(len(levels))[labels.codes]
     others = indicators * ~levels.isin([level, baseline])
     return indicators[:, levels.get_loc(level)], others, f"{level} vs {baseline}"
+
+
+def _batch_terms(cells: _Cells, batches: pd.Categorical) -> np.ndarray:
+    """Each sample's batch or, if samples span batches, the main ways their shares differ."""
+    tallies = pd.crosstab(cells.codes, batches.codes).to_numpy()
+    sizes = tallies.sum(axis=1, keepdims=True)
+    if (tallies.max(axis=1, keepdims=True) > 0.9 * sizes).all():
+        homes = tallies.argmax(axis=1)
+        # Batches that are the samples themselves are what the test's error term is for.
+        return np.eye(tallies.shape[1])[homes] * (np.bincount(homes).max() > 1)
+    # Correspondence analysis: samples pooled evenly over lanes differ only by chance.
+    expected = sizes * tallies.sum(axis=0) / sizes.sum()
+    scores, strengths, _ = np.linalg.svd((tallies - expected) / np.sqrt(expected), False)
+    floor = max(1.5 * np.sqrt(tallies.shape).sum(), np.sqrt(0.1 * sizes.sum()))
+    return (scores * np.sqrt(sizes.sum() / sizes))[:, strengths > floor]
+
+
+def _lone_level(effect: np.ndarray, compared: np.ndarray) -> bool:
+    """Whether a contrast of two levels has under two samples on one side."""
+    _, sizes = np.unique(effect[compared], return_counts=True)
+    return len(sizes) == 2 and sizes.min() < 2
 
 
 def _position(value: Any, levels: pd.Index, what: str) -> int:
@@ -220,12 +246,20 @@ def _columns(covariates: Any, cells: _Cells) -> Mapping[Any, Any]:
     """Covariates by name, with a value a cell. A table may instead have a row a sample."""
     if covariates is None or isinstance(covariates, Mapping):
         return covariates or {}
-    if isinstance(covariates, str):
-        raise ValueError(f"covariates takes values, not the name {covariates!r}.")
-    table = pd.DataFrame(covariates).infer_objects()
+    table = pd.DataFrame(
+        [covariates] if isinstance(covariates, str) else covariates
+    ).infer_objects()
+    table.columns = [
+        f"{name} ({i})" if twice else name
+        for i, (name, twice) in enumerate(
+            zip(table.columns, table.columns.duplicated(), strict=True)
+        )
+    ]
     if len(table) != len(cells.codes):
         if isinstance(table.index, pd.RangeIndex):
-            raise ValueError("covariates needs a row a cell, or the samples' names as its index.")
+            raise ValueError(
+                "covariates takes values: a table with a row a cell, or indexed by sample."
+            )
         order = align(table.index, cells.samples, "covariates", "sample")
         return {name: column.array[cells.codes] for name, column in table.iloc[order].items()}
     return dict(table.items())
@@ -245,10 +279,10 @@ def _with_intercept(columns: np.ndarray) -> np.ndarray:
 
 
 def _adds_to(columns: np.ndarray, column: np.ndarray) -> bool:
-    """Whether `column` is more than a combination of `columns`, which include an intercept."""
+    """Whether `column` is clearly more than a combination of `columns`, intercept included."""
     column = _standard(column)
     residuals = column - columns @ np.linalg.lstsq(columns, column)[0]
-    return bool(np.abs(residuals).max() > 1e-6)
+    return bool(residuals.std() > 0.03)
 
 
 def _independent(columns: np.ndarray) -> np.ndarray:

@@ -25,7 +25,8 @@ class DREMI:
     x_edges, y_edges
         The edges of its bins.
     null, pvalue
-        The scores after shuffling y, and the share that reach `value`; NaN without shuffles.
+        The scores after shuffling x or y, whichever reach `value` more often, and the share that
+        do; NaN without shuffles.
     """
 
     value: float
@@ -58,16 +59,17 @@ def dremi(
 
     Rare values of x count as much as common ones, and the score is not symmetric. Smoothing gives
     even independent genes a high score, so pass *measured* values with the smoother as `smooth`:
-    the null then goes through it too. `tl.dremi` does that for two genes.
+    the null, that x or y is mere noise, then goes through it too. Two genes that both follow the
+    cells' state are dependent in that sense. `tl.dremi` does all this for two genes.
 
     Parameters
     ----------
     x, y
         One value a cell.
     smooth
-        Maps a matrix with a row a cell to its smoothed columns. Its graph must not have seen y.
+        Maps a matrix with a row a cell to its smoothed columns. Its graph must have seen neither.
     n_permutations
-        Shuffles of y. By default 199 with `smooth`, and none without.
+        Shuffles of each. By default 199 with `smooth`, and none without.
     k, n_bins, n_mesh
         The density is estimated from the k-th neighbour, at n_mesh² points in each of n_bins² bins.
     n_jobs, random_state
@@ -84,26 +86,29 @@ def dremi(
     check_integer("n_permutations", n_permutations, 0, also=[None])
     if isinstance(x, pd.Series) and isinstance(y, pd.Series):
         y = y.iloc[align(y, x.index, "y")]
-    first, measured = _vector(x, "x"), _vector(y, "y")
-    if len(first) != len(measured) or len(first) <= k:
+    measured = _vector(x, "x"), _vector(y, "y")
+    if len(measured[0]) != len(measured[1]) or len(measured[0]) <= k:
         raise ValueError(
-            f"x and y need the same number of cells, over k={k}, not {len(first):,} and "
-            f"{len(measured):,}."
+            f"x and y need the same number of cells, over k={k}, not {len(measured[0]):,} and "
+            f"{len(measured[1]):,}."
         )
 
     def smoothed(values: np.ndarray) -> np.ndarray:
         return values if smooth is None else np.asarray(smooth(values[:, None]))[:, 0]
 
-    def shuffled(rng: np.random.Generator) -> float:
-        return _score(_conditional(first, smoothed(rng.permutation(measured)), k, n_bins, n_mesh))
+    def shuffled(rng: np.random.Generator) -> list[float]:
+        new_x, new_y = (smoothed(rng.permutation(values)) for values in measured)
+        pairs = (new_x, second), (first, new_y)
+        return [_score(_conditional(*pair, k, n_bins, n_mesh)) for pair in pairs]
 
     count = 199 * (smooth is not None) if n_permutations is None else n_permutations
     with working(n_jobs):
-        first, second = smoothed(first), smoothed(measured)
+        first, second = map(smoothed, measured)
         generators = np.random.default_rng(as_seed(random_state)).spawn(count)
-        null = np.array(list(imap(shuffled, generators, "Shuffles")))
+        nulls = np.reshape(list(imap(shuffled, generators, "Shuffles")), (count, 2))
     conditional = _conditional(first, second, k, n_bins, n_mesh)
     score = _score(conditional)
+    null = nulls[:, (nulls >= score).sum(axis=0).argmax()]
     pvalue = (1 + (null >= score).sum()) / (1 + count) if count else np.nan
     x_edges, y_edges = (np.histogram_bin_edges(values, n_bins) for values in (first, second))
     return DREMI(score, conditional, x_edges, y_edges, null, float(pvalue))

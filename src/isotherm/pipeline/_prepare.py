@@ -19,7 +19,13 @@ from isotherm._settings import Settings
 from isotherm.core import as_labels, check_choice, check_integer, check_number, examples
 from isotherm.inference import Design, contrasts
 
-_NEEDS = {"control": "condition", "sample": "condition", "pair": "sample", "covariates": "sample"}
+_NEEDS = {
+    "control": "condition",
+    "sample": "condition",
+    "pair": "sample",
+    "covariates": "sample",
+    "fdr": "sample",
+}
 
 
 def check(adata: AnnData, settings: Settings) -> np.ndarray:
@@ -34,7 +40,8 @@ def check(adata: AnnData, settings: Settings) -> np.ndarray:
     check_number("fdr", settings.fdr, 0, 1, exclusive=True)
     check_choice("values", settings.values, [None, "counts", "abundances", "transformed"])
     for option, needed in _NEEDS.items():
-        if getattr(settings, option) not in (None, (), []) and getattr(settings, needed) is None:
+        is_set = getattr(settings, option) not in (getattr(Settings, option), [])
+        if is_set and getattr(settings, needed) is None:
             raise ValueError(f"--{option} has no effect without --{needed}.")
     if adata.n_obs < 3 or not adata.n_vars:
         raise ValueError(

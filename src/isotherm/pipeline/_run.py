@@ -1,6 +1,7 @@
 """The steps of the main job, in order."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,10 +36,16 @@ def run(adata: AnnData, *, verbose: bool | int | None = None, **options: Any) ->
     with working(settings.n_jobs, verbose):
         wanted = check(adata, settings)
         work, kept, facts = prepare(adata, settings)
-        _map(work, settings)
+        has_counts = facts["values"] == "counts"
+        steps = [
+            partial(_map, work, settings),
+            partial(_denoise, work, wanted, has_counts, settings),
+        ]
+        # MAGIC shares the map's neighbours, unless smoothing across batches could erase an effect.
+        for step in steps if settings.batch is None else reversed(steps):
+            step()
         if settings.condition is not None:
-            _compare(work, settings.condition, facts["values"] == "counts", settings)
-        _denoise(work, wanted, facts["values"] == "counts", settings)
+            _compare(work, settings.condition, has_counts, settings)
     result, keys = merge(adata, work, kept, settings)
     genes = result.var_names[wanted].to_numpy(dtype=object)
     record(result, "run", asdict(settings), genes=genes, **keys, **facts)
@@ -79,6 +86,9 @@ def _compare(work: AnnData, condition: str, has_counts: bool, settings: Settings
 def _denoise(work: AnnData, wanted: np.ndarray, has_counts: bool, settings: Settings) -> None:
     ranks = work.var[f"{VARIABLE}_rank"].to_numpy()
     variable = np.argsort(ranks)[: min(settings.n_denoised, int(np.nanmax(ranks)))]
-    if genes := list(dict.fromkeys([*wanted, *variable])):
-        denoise = pp.denoise if has_counts else pp.magic
-        denoise(work, genes=genes, random_state=settings.random_state)
+    genes, seed = list(dict.fromkeys([*wanted, *variable])), settings.random_state
+    if genes and has_counts:
+        pp.denoise(work, genes=genes, random_state=seed)
+    elif genes:
+        use_rep = settings.use_rep if settings.batch else None
+        pp.magic(work, genes=genes, use_rep=use_rep, n_pca=settings.n_pca, random_state=seed)

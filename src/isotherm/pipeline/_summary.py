@@ -1,5 +1,7 @@
 """What a run did, in plain words."""
 
+from typing import Any
+
 from anndata import AnnData
 
 from isotherm._annotated import NEIGHBORS, VARIABLE, lookup
@@ -58,11 +60,11 @@ def _structure(result: AnnData) -> list[str]:
     search = "exact" if recall == 1 else f"{recall:.0%} of true neighbours found in a sample"
     n_clusters, n_pieces = (result.obs[f"phate_{k}"].nunique() for k in ("cluster", "component"))
     pieces = f", in {n_pieces:,} unconnected pieces" if n_pieces > 1 else ""
-    batch = result.uns["run"]["params"]["batch"]
+    batch, t = result.uns["run"]["params"]["batch"], result.uns["phate"]["t"]
     aligned = f", with the batches of {batch!r} aligned" if batch else ""
     return [
         f"Neighbours: from {source}{aligned} ({search}).",
-        f"Map: {result.uns['phate']['t']:,} diffusion steps, {n_clusters} clusters{pieces}.",
+        f"Map: {t:,} diffusion steps, {_count(n_clusters, 'cluster')}{pieces}.",
         *_denoising(result),
     ]
 
@@ -100,12 +102,20 @@ def _comparison(result: AnnData) -> list[str]:
             for x in regions[:_SHOWN_REGIONS].itertuples()
         ]
         if len(regions) > _SHOWN_REGIONS:
-            lines.append(f"    and {len(regions) - _SHOWN_REGIONS:,} smaller regions")
+            lines.append(f"    and {_count(len(regions) - _SHOWN_REGIONS, 'smaller region')}")
     if "differential_expression" in found:
-        genes = found["differential_expression"].query("grouping == 'cluster' and qvalue < @fdr")
-        untested = result.uns["phate_cluster_expression"]["untested"]["group"].nunique()
-        skipped = f" ({untested} clusters had too few cells in too many samples)" * bool(untested)
-        lines.append(
-            f"Expression: {genes['gene'].nunique():,} genes changed within a cluster{skipped}."
-        )
+        lines.append(_expression(result.uns["phate_cluster_expression"], fdr))
     return lines
+
+
+def _expression(record: dict[str, Any], fdr: float) -> str:
+    table, n_untested = record["table"], record["untested"]["group"].nunique()
+    if table.empty:
+        return "Expression: no cluster holds enough cells of both conditions to be tested."
+    n_changed = table["gene"][table["qvalue"] < fdr].nunique()
+    rest = f"; {_count(n_untested, 'cluster')} lacked cells in too many samples" * bool(n_untested)
+    return f"Expression: {_count(n_changed, 'gene')} changed within a cluster{rest}."
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"

@@ -54,11 +54,12 @@ def meld(
     table = lookup(adata, "obsm", f"{key}_likelihood", "Run isotherm.tl.meld first.")
     name = table.columns[-1] if level is None else stored_name(level)
     likelihood = table.iloc[:, positions_of(name, table.columns, table.shape[1], "level")[0]]
+    levels = adata.uns[key]["n_cells"].index  # as spelled, and not as HDF5 needs them
     limits = options.pop("vmin", 0), options.pop("vmax", 1)
     style: dict[str, Any] = {
         "cmap": "coolwarm",
         "norm": TwoSlopeNorm(1 / table.shape[1], *limits),
-        "title": f"Relative likelihood of {name}",
+        "title": f"Relative likelihood of {levels[table.columns.get_loc(name)]}",
     }
     return embedding(adata, basis, likelihood, **(style | options))
 

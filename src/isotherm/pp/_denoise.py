@@ -10,7 +10,6 @@ from isotherm._annotated import (
     find_genes,
     gene_columns,
     graph_for,
-    knows_more_than_counts,
     record,
     target,
     values,
@@ -71,9 +70,9 @@ def denoise(
 
     All genes go to `layers["denoised"]`; chosen `genes` go to `obsm["denoised"]`, as a DataFrame.
     `uns["denoised"]["blend"]` shows how far each was smoothed. Expected counts grow with
-    `obs["denoised_library_size"]`, which plots divide out. The smoothing runs on the graph of
-    `neighbors_key` or `use_rep`, or of `pp.neighbors` if that had a representation or batches;
-    otherwise on the denoiser's own. Antibodies shape neither library sizes nor that graph.
+    `obs["denoised_library_size"]`, which plots divide out. The smoothing runs on the denoiser's
+    own graph, unless `neighbors_key` or `use_rep` is given. Antibodies shape neither library sizes
+    nor that graph.
     """
     adata, model = target(adata, copy), CountDenoiser(**params)
     settings = model.get_params()
@@ -81,7 +80,7 @@ def denoise(
     if model.exclude is None and len(others):
         model.set_params(exclude=others)
     matrix, chosen, graph = values(adata, layer), find_genes(adata, genes), None
-    if use_rep or neighbors_key or knows_more_than_counts(adata):
+    if use_rep or neighbors_key:
         graph = graph_for(adata, model, params, Source(use_rep=use_rep), neighbors_key)
     write_genes(adata, key_added, model.fit_transform(matrix, genes=chosen, graph=graph), chosen)
     adata.obs[f"{key_added}_library_size"] = model.library_sizes_

@@ -114,7 +114,7 @@ def dremi(
 ) -> AnnData | None:
     """Score how gene y depends on gene x after `t` steps of MAGIC; see `information.dremi`.
 
-    The graph is built without the two genes, and shuffles of y go through the same smoothing.
+    The graph is built without the two genes, and their shuffles go through the same smoothing.
     Writes `uns["dremi"]`, with the `value`, its `pvalue`, and what `pl.drevi` draws.
     """
     check_integer("t", t, 0)
