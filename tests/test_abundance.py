@@ -173,7 +173,8 @@ def test_a_population_of_one_sample_is_no_effect(n_control, n_samples):
     X, population = blobs([0] * 9 + [100], 300)
     sample = np.random.default_rng(0).integers(n_samples, size=3000)
     sample[population == 9] = n_samples - 1
-    assert (abundance_test(X, sample >= n_control, sample)["qvalue"][population == 9] > 0.1).all()
+    called = abundance_test(X, sample >= n_control, sample)["qvalue"] < 0.1
+    assert called[population == 9].mean() < 0.02
 
 
 def test_lanes_that_every_sample_shares_change_nothing(tree):

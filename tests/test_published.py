@@ -27,7 +27,13 @@ def test_interferon_marks_the_stimulated_cells():
     cells = iso.read(published("conditions/kang2018_2000cells.h5ad"))
     result = iso.pipeline.run(cells, condition="condition", genes=["ISG15"])
     likelihood = result.obsm["meld_likelihood"].iloc[:, 1]
-    assert likelihood.corr(result.obsm["denoised"]["ISG15"], method="spearman") > 0.8
+    assert (
+        likelihood.corr(
+            result.obsm["denoised"]["ISG15"] / result.obs["denoised_library_size"],
+            method="spearman",
+        )
+        > 0.8
+    )
 
 
 def test_frey_faces_keep_their_neighbours():

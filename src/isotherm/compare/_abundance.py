@@ -67,7 +67,7 @@ def abundance_test(
         Cells (names, positions or a mask) of a population taken to be unchanged. Without it, one
         population's growth makes all others look depleted.
     neighborhood_size
-        The typical number of cells that a neighbourhood counts. By default 75 times the square root
+        The typical number of cells that a neighbourhood counts. By default 70 times the square root
         of the number of samples, or a twentieth of the cells if that is less, but at least 20.
     n_jobs, random_state, verbose
         Threads (None for all cores), seed, and progress (None for only on a terminal).
@@ -100,7 +100,7 @@ def abundance_test(
         graph = as_graph(graph, seed, batch)
         n_samples, totals = len(design.samples), _totals(graph, design, reference)
         check_memory(32 * graph.n_nodes * n_samples, f"A test of {n_samples:,} samples", "")
-        size = neighborhood_size or max(20, min(75 * n_samples**0.5, graph.n_cells / 20))
+        size = neighborhood_size or max(20, min(70 * n_samples**0.5, graph.n_cells / 20))
         counts, sizes = neighborhood_counts(graph, design.codes, size, seed)
         at_nodes = count_test(counts, totals, design, seed)
     table = at_nodes.iloc[graph.nodes].reset_index(drop=True)

@@ -12,7 +12,7 @@ _PSEUDOCOUNT = 0.25
 _DISPERSIONS = np.log([1e-4, 30])
 _ROWS_PER_BAND, _MAX_BANDS = 400, 10
 _MAX_PRIOR_DF = 15
-_ODD = 1e-4
+_ODD = stats.chi2.isf(1e-3, 1)  # the deviance that one sample rarely adds by chance
 _ENOUGH_ARRANGEMENTS = 200
 _SHUFFLES, _ROWS_PER_SHUFFLE = 500, 256
 
@@ -32,8 +32,8 @@ def count_test(
     regression with the log of `sizes` as offset, in which each row's variance is drawn toward that
     of all rows (Smyth 2004). With `trend`, the shared dispersion follows the mean count. With
     `shuffle`, and samples that can be arranged in 200 ways or more, the null comes from shuffling
-    them, pooled over rows; otherwise from the F distribution, and a row that fits badly is also
-    tested without its highest and its lowest sample. `attrs["null"]` says which.
+    them, pooled over rows; otherwise from the F distribution, and a row with an outlying sample is
+    also tested without it. `attrs["null"]` says which.
 
     Returns `log2_fold_change`, its `se`, and `pvalue`.
     """
@@ -70,8 +70,10 @@ def count_test(
         pvalues = (1 + len(null) - np.searchsorted(null, observed * (1 - 1e-6))) / (1 + len(null))
     else:
         # One odd sample in a small group can pass for an effect, which a shuffle would see through.
-        odd = np.flatnonzero(fits.deviance > stats.chi2.isf(_ODD, df))
-        gains = _gain_without_extremes(counts[odd], sizes, model(design), dispersions[odd])
+        odd = np.flatnonzero(fits.deviance > _ODD)
+        gains = _gain_without_outliers(
+            counts[odd], sizes, model(design), dispersions[odd], fits.deviance[odd]
+        )
         observed[odd] = np.minimum(observed[odd], gains / variances(fits.deviance[odd], odd))
         pvalues = stats.f.sf(observed, 1, df + prior_df)
     errors = np.sqrt(fits.variance * variances(fits.deviance, slice(None)))
@@ -87,10 +89,14 @@ def count_test(
     return table
 
 
-def _gain_without_extremes(
-    counts: np.ndarray, sizes: np.ndarray, model: np.ndarray, dispersions: np.ndarray
+def _gain_without_outliers(
+    counts: np.ndarray,
+    sizes: np.ndarray,
+    model: np.ndarray,
+    dispersions: np.ndarray,
+    deviances: np.ndarray,
 ) -> np.ndarray:
-    """The deviance that the effect explains without a row's highest sample, or its lowest."""
+    """The deviance that the effect explains without a highest or lowest sample that is odd."""
     gains, rates = np.full(len(counts), np.inf), counts / sizes
     for sample in range(len(sizes)):
         rows = np.flatnonzero((rates.argmax(axis=1) == sample) | (rates.argmin(axis=1) == sample))
@@ -99,7 +105,9 @@ def _gain_without_extremes(
             regress(counts[rows][:, kept], sizes[kept], columns[kept], dispersions[rows]).deviance
             for columns in (model[:, :-1], model)
         )
-        gains[rows] = np.minimum(gains[rows], np.maximum(without - with_effect, 0))
+        is_odd = deviances[rows] - with_effect > _ODD
+        rest = np.where(is_odd, np.maximum(without - with_effect, 0), np.inf)
+        gains[rows] = np.minimum(gains[rows], rest)
     return gains
 
 

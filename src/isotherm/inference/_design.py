@@ -230,7 +230,7 @@ def _batch_terms(cells: _Cells, batches: pd.Categorical) -> np.ndarray:
 def _lone_level(effect: np.ndarray, compared: np.ndarray) -> bool:
     """Whether a contrast of two levels has under two samples on one side."""
     _, sizes = np.unique(effect[compared], return_counts=True)
-    return len(sizes) == 2 and sizes.min() < 2
+    return bool(len(sizes) == 2 and sizes.min() < 2)
 
 
 def _position(value: Any, levels: pd.Index, what: str) -> int:
