@@ -101,21 +101,26 @@ def isotherm_tests(data):
     ]
 
 
-def milo(data):
-    """100 neighbours, and a cell called if most of its neighbourhoods are, were its best."""
+def milo_tuned(data):
+    """100 neighbours, and a cell is called if most of its neighbourhoods are."""
+    return milo(data, n_neighbors=100, dissent=-1)
+
+
+def milo(data, n_neighbors=30, dissent=0):
+    """A cell is called if any of its neighbourhoods is."""
     import anndata
     import pertpy
     import scanpy
 
     cells, tool = anndata.AnnData(data["X"]), pertpy.tl.Milo()
     scanpy.pp.pca(cells, 30)
-    scanpy.pp.neighbors(cells, n_neighbors=100)
+    scanpy.pp.neighbors(cells, n_neighbors=n_neighbors)
 
     def called(condition, sample):
         cells.obs["condition"], cells.obs["sample"] = condition, sample
         counted = tool.count_nhoods(cells, "sample")
         tool.da_nhoods(counted, design="~condition")
-        votes = np.where(counted["milo"].var["SpatialFDR"] < 0.1, 1, -1)
+        votes = np.where(counted["milo"].var["SpatialFDR"] < 0.1, 1, dissent)
         return cells.obsm["nhoods"] @ votes > 0
 
     def run():

@@ -25,7 +25,7 @@ START_UP = {
 
 def peer_python(contender):
     """The interpreter of an environment that holds the peer, installed on first use."""
-    name = "milo" if contender == "milo" else "maps"
+    name = "milo" if contender.startswith("milo") else "maps"
     home, wanted = WORK / name, HERE / "peers" / f"{name}.txt"
     python, installed = home / "bin" / "python", home / wanted.name
     if not installed.exists() or installed.read_text() != wanted.read_text():
