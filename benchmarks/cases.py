@@ -94,7 +94,10 @@ def cases(data_folder):
     for n_draws, name in ((1, "one experiment"), (50, "50 experiments")):
         draws = f"tree 20,000, {name}", partial(inputs.experiments, 20_000, n_draws)
         yield Case(
-            "Abundance test given the graph", *draws, ("isotherm_tests", "milo"), score_calls
+            "Abundance test given the graph",
+            *draws,
+            ("isotherm_tests", "milo", "milo_tuned"),
+            score_calls,
         )
     for name, (file, label) in PUBLISHED.items() if data_folder else ():
         for path in data_folder.rglob(file):
