@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from isotherm.denoise import MAGIC, CountDenoiser
     from isotherm.embed import PHATE
     from isotherm.graph import Graph, Neighbors
-    from isotherm.io import read
+    from isotherm.io import load, read, save
 
 __all__ = [
     "MAGIC",
@@ -47,10 +47,12 @@ __all__ = [
     "inference",
     "information",
     "io",
+    "load",
     "pipeline",
     "pl",
     "pp",
     "read",
+    "save",
     "tl",
 ]
 
@@ -62,7 +64,9 @@ _HOMES = {
     "Neighbors": "graph",
     "PHATE": "embed",
     "VertexFrequencyCluster": "compare",
+    "load": "io",
     "read": "io",
+    "save": "io",
 }
 
 

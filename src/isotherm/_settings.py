@@ -1,6 +1,7 @@
 """The settings of the main job. This module imports nothing heavy, so that `--help` is instant."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 
@@ -11,11 +12,12 @@ class Settings:
     Parameters
     ----------
     condition
-        The column of obs that holds each cell's condition. Without it, nothing is compared.
+        The column that holds the conditions to compare. With a sample sheet, by default the
+        one called condition.
     control
         The baseline condition, with which each other is compared. By default the first.
     sample
-        The column that names each cell's replicate. Without it, no test is run.
+        The column that names each cell's replicate. Without it or a sample sheet, no test is run.
     pair
         The column that pairs samples, such as the donor.
     covariates
@@ -28,6 +30,11 @@ class Settings:
         What the values are, if not what they look like. Log values are "transformed".
     layer
         The layer that holds the counts, if X does not.
+    cofactor
+        Cytometry goes on the scale arcsinh(value / cofactor). By default 5 for mass, and for flow
+        150 in a range of 262,144. Giving it marks a table as cytometry.
+    channels
+        The cytometry channels that define the graph, joined by commas. By default the markers.
     use_rep
         An entry of obsm from which to find neighbours, such as a batch-corrected embedding.
     genes
@@ -67,6 +74,8 @@ class Settings:
     fdr: float = 0.1
     values: Literal["counts", "abundances", "transformed"] | None = None
     layer: str | None = None
+    cofactor: float | None = None
+    channels: tuple[str, ...] = ()
     use_rep: str | None = None
     genes: tuple[str, ...] = ()
     n_denoised: int = 200
@@ -87,3 +96,34 @@ class Settings:
         covariates = [self.covariates] if isinstance(self.covariates, str) else self.covariates
         names = [self.condition, self.sample, self.pair, *covariates, self.batch]
         return list(dict.fromkeys(name for name in names if name is not None))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """How to read the inputs.
+
+    Parameters
+    ----------
+    samples
+        A spreadsheet with one row a sample, joined to the inputs by name.
+    metadata
+        A table with one row a cell, joined to the cells by name.
+    only_listed
+        Leave out the samples or cells that those tables lack.
+    genes_in
+        Where a table has its genes, if nothing in it shows that.
+    labels
+        Columns of a table that hold labels although they look like numbers, joined by commas.
+    worksheet
+        The worksheet to read, of a workbook with several tables.
+    genome
+        The genome to keep, of a Cell Ranger file with several.
+    """
+
+    samples: Path | None = None
+    metadata: Path | None = None
+    only_listed: bool = False
+    genes_in: Literal["rows", "columns"] | None = None
+    labels: tuple[str, ...] = ()
+    worksheet: str | None = None
+    genome: str | None = None

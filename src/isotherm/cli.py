@@ -1,15 +1,16 @@
 """The command line. Heavy imports wait until a command runs, so that `--help` is instant."""
 
+import signal
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from cyclopts import App, CycloptsError, Parameter
 
 import isotherm as iso
-from isotherm._settings import Settings
+from isotherm._settings import ReadOptions, Settings
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -24,15 +25,16 @@ app = App(
 )
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Reading = Annotated[ReadOptions, Parameter(name="*", group="Input")]
+Options = TypeVar("Options", Settings, ReadOptions)
 
 
 @app.command
 def run(
-    input: Path,
-    /,
-    *,
+    *inputs: Path,
     output: Output,
-    settings: Annotated[Settings, Parameter(name="*")] = Settings(),  # noqa: B008
+    reading: Reading = ReadOptions(),  # noqa: B008
+    settings: Annotated[Settings, Parameter(name="*", group="Analysis")] = Settings(),  # noqa: B008
     overwrite: bool = False,
     quiet: bool = False,
 ) -> None:
@@ -40,25 +42,70 @@ def run(
 
     Parameters
     ----------
-    input
-        An .h5ad file of raw counts, with cells in rows.
+    inputs
+        Raw counts or cytometry, in one file or in a file or folder a sample: Cell Ranger output,
+        h5ad, zarr, loom, Matrix Market, CSV, TSV, Excel, Parquet, npy or FCS.
     output
-        A new folder for result.h5ad, map.png and the tables.
+        A new folder for report.html, result.h5ad, map.png and the tables.
     overwrite
         Replace earlier results in that folder.
     quiet
         Print nothing but errors.
     """
-    iso.io.check_output(output, overwrite)
-    if output.resolve() == input.resolve().parent and input.name == "result.h5ad":
-        raise FileExistsError(
-            f"The result would replace the input, {input}. Choose another folder."
-        )
-    options = asdict(settings)
-    for name in ("genes", "covariates"):
-        options[name] = [item.strip() for text in options[name] for item in text.split(",") if item]
-    result = iso.pipeline.run(iso.read(input), verbose=False if quiet else None, **options)
-    _deliver(result, output, overwrite, quiet)
+    _check_output(output, overwrite, [*inputs, reading.samples, reading.metadata])
+    settings, verbose = _split_lists(settings), False if quiet else None
+    cells = _read(inputs, reading, settings.columns(), verbose)
+    if reading.samples is not None:
+        settings = iso.pipeline.design_from_sheet(cells, settings)
+    result = iso.pipeline.run(cells, verbose=verbose, **asdict(settings))
+    del cells
+    paths = iso.pipeline.write(result, output, overwrite=overwrite, verbose=verbose)
+    if not quiet:
+        _show(iso.pipeline.summarize(result), paths)
+
+
+@app.command
+def project(
+    model: Path,
+    /,
+    *inputs: Path,
+    output: Output = Path("isotherm-projected"),
+    reading: Reading = ReadOptions(),  # noqa: B008
+    layer: str | None = None,
+    n_jobs: int | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> None:
+    """Place new cells on a saved map.
+
+    Parameters
+    ----------
+    model
+        The folder or the model.isotherm of a run, or a PHATE that isotherm.save wrote.
+    inputs
+        The new cells, in any form that `run` takes.
+    output
+        A new folder for result.h5ad, cells.csv and map.png.
+    layer
+        The layer that holds the counts, if X does not.
+    n_jobs
+        The number of threads. By default all cores.
+    overwrite
+        Replace earlier results in that folder.
+    quiet
+        Print nothing but errors.
+    """
+    model = model / iso.pipeline.MODEL if model.is_dir() else model
+    _check_output(output, overwrite, [model, *inputs, reading.samples, reading.metadata])
+    atlas, verbose = iso.load(model), False if quiet else None
+    atlas = iso.pipeline.Atlas.from_phate(atlas) if isinstance(atlas, iso.PHATE) else atlas
+    if not isinstance(atlas, iso.pipeline.Atlas):
+        raise ValueError(f"{model} holds a {type(atlas).__name__}, which is not a map.")
+    cells = _read(inputs, reading, [], verbose)
+    placed = atlas.place(cells, layer=layer, n_jobs=n_jobs, verbose=verbose)
+    paths = iso.pipeline.write_placed(placed, atlas, output, overwrite=overwrite, verbose=verbose)
+    if not quiet:
+        _show(iso.pipeline.summarize_placed(placed), paths)
 
 
 @app.command
@@ -68,28 +115,53 @@ def demo(*, output: Output = Path("isotherm-demo"), overwrite: bool = False) -> 
     Parameters
     ----------
     output
-        A new folder for result.h5ad, map.png and the tables.
+        A new folder for report.html, result.h5ad, map.png and the tables.
     overwrite
         Replace earlier results in that folder.
     """
     iso.io.check_output(output, overwrite)
     print("Simulated: cells on ten branches, one of whose tips the treatment enriches fourfold.")
     result = iso.pipeline.run(iso.datasets.experiment(), condition="condition", sample="sample")
-    _deliver(result, output, overwrite, quiet=False)
+    _show(iso.pipeline.summarize(result), iso.pipeline.write(result, output, overwrite=overwrite))
     print("\nRecovery of the planted truth (1 is perfect):")
     for name, score in iso.pipeline.recovery(result).items():
         print(f"  {score:.2f}  {name}")
 
 
-def _deliver(result: "AnnData", output: Path, overwrite: bool, quiet: bool) -> None:
-    paths = iso.pipeline.write(result, output, overwrite=overwrite)
-    if not quiet:
-        print(iso.pipeline.summarize(result))
-        print(f"Wrote to {output}:", ", ".join(path.name for path in paths))
+def _check_output(output: Path, overwrite: bool, inputs: Iterable[Path | None]) -> None:
+    iso.io.check_output(output, overwrite)
+    for path in filter(None, inputs):
+        if path.name in iso.pipeline.FILES and output.resolve() == path.resolve().parent:
+            raise FileExistsError(f"The result would replace {path}. Choose another folder.")
+
+
+def _read(
+    inputs: Sequence[Path], reading: ReadOptions, columns: list[str], verbose: bool | None
+) -> "AnnData":
+    options = asdict(_split_lists(reading))
+    options["labels"] = [*options["labels"], *columns]
+    return iso.read(inputs, verbose=verbose, **options)
+
+
+def _split_lists(options: Options) -> Options:
+    """Let `--genes A,B` stand for `--genes A --genes B`."""
+    lists: dict[str, Any] = {
+        name: tuple(item.strip() for text in value for item in text.split(",") if item)
+        for name, value in asdict(options).items()
+        if isinstance(value, tuple)
+    }
+    return replace(options, **lists)
+
+
+def _show(summary: str, paths: list[Path]) -> None:
+    print(summary)
+    print(f"Wrote to {paths[0].parent}:", ", ".join(path.name for path in paths))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A fault in the input gives one line and a non-zero status."""
+    if arguments is None:  # as a program: let a polite kill clear up as Ctrl-C does
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:

@@ -20,8 +20,11 @@ from isotherm._annotated._neighbors import (
     store_neighbors,
 )
 from isotherm._annotated._values import (
+    ARCSINH,
     NORMALIZED,
     VARIABLE,
+    arcsinh_values,
+    at_equal_size,
     find_genes,
     gene_columns,
     normalized,
@@ -30,10 +33,13 @@ from isotherm._annotated._values import (
 )
 
 __all__ = [
+    "ARCSINH",
     "NEIGHBORS",
     "NORMALIZED",
     "VARIABLE",
     "Source",
+    "arcsinh_values",
+    "at_equal_size",
     "column",
     "design_columns",
     "drop_columns",

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from anndata.utils import make_index_unique
 
 from isotherm import __version__
 from isotherm.core import suggest
+from isotherm.io import storable
 
 
 def target(adata: AnnData, copy: bool) -> AnnData:
@@ -55,13 +55,6 @@ def design_columns(
 def is_ours(adata: AnnData, key: str) -> bool:
     """Whether isotherm wrote `uns[key]`."""
     return isinstance(found := adata.uns.get(key), Mapping) and "isotherm_version" in found
-
-
-def storable(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with column names that HDF5 accepts: unique text, with "|" for "/"."""
-    names = table.columns.astype(str).str.replace("/", "|", regex=False)
-    names = names.where(~names.isin(["", ".", "_index"]), "(" + names + ")")
-    return table.set_axis(make_index_unique(pd.Index(names, dtype=object)).rename(None), axis=1)
 
 
 def stored_name(name: Any) -> str:

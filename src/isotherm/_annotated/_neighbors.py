@@ -92,6 +92,8 @@ def store_neighbors(
         fingerprint=Matrix(scores).fingerprint,
         cached_from=cached_from,
     )
+    if space.projection is not None:
+        adata.uns[key]["projection"] = dict(vars(space.projection))
 
 
 def graph_for(

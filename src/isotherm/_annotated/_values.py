@@ -7,10 +7,11 @@ import pandas as pd
 from anndata import AnnData
 
 from isotherm import counts
-from isotherm._annotated._keys import is_ours, lookup
+from isotherm._annotated._keys import column, is_ours, lookup
 from isotherm.core import Matrix, as_matrix, positions_of
 
 NORMALIZED = "normalized"
+ARCSINH = "arcsinh"
 VARIABLE = "variable_gene"
 
 
@@ -40,6 +41,36 @@ def normalized(adata: AnnData, measured: Matrix, target_sum: float | None) -> Ma
     return Matrix(
         roots if measured.is_sparse else np.array(roots), adata.obs_names, adata.var_names
     )
+
+
+def arcsinh_values(
+    adata: AnnData, layer: str | None, cofactors: Any
+) -> tuple[Matrix, dict[str, Any]]:
+    """Cytometry's channels on the arcsinh scale, compensated if no layer is named; and a record.
+
+    Without `cofactors`, those of `var` are used, unless the values look transformed already.
+    """
+    source = layer or (counts.COMPENSATED if counts.COMPENSATED in adata.layers else "X")
+    matrix, is_applied = _layer(adata, source), True
+    if cofactors is None:
+        cofactors = lookup(adata, "var", "cofactor", "Pass a cofactor, such as 5 or 150.")
+        is_applied = counts.is_linear_signal(matrix.columns(gene_columns(adata)))
+    scaled = (
+        np.asarray(counts.arcsinh(matrix, cofactors)) if is_applied else matrix.to_array().copy()
+    )
+    every = np.full(adata.n_vars, np.asarray(cofactors, float))
+    facts = {"source": source, "cofactors": every, "is_applied": is_applied}
+    return Matrix(
+        np.require(scaled, requirements=["C", "W"]), adata.obs_names, adata.var_names
+    ), facts
+
+
+def at_equal_size(adata: AnnData, key: str, denoised: Any) -> Any:
+    """Denoised genes with library sizes divided out, if they are expected counts."""
+    if f"{key}_library_size" not in adata.obs:
+        return denoised
+    sizes = column(adata, f"{key}_library_size")
+    return denoised.mul((sizes.median() / sizes).to_numpy(), axis=0)
 
 
 def representation(adata: AnnData, use_rep: str) -> Matrix:

@@ -19,7 +19,7 @@ from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import aligned_empty, sparse_product, symmetric_product
 from isotherm.core._sparse import normalize_rows, scale_both, scale_rows, without_diagonal
-from isotherm.core._work import blocks, each, imap, working
+from isotherm.core._work import blocks, each, imap, progress, working
 
 __all__ = [
     "Matrix",
@@ -52,6 +52,7 @@ __all__ = [
     "number_by_size",
     "pca",
     "positions_of",
+    "progress",
     "scale_both",
     "scale_rows",
     "sparse_product",

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
@@ -101,12 +101,15 @@ def imap(
 ) -> Iterator[Result]:
     """Yield function(item) in order, computed on threads. A label turns on the progress bar."""
     results = _in_threads(function, items)
+    return results if label is None else progress(results, label, len(items))
+
+
+def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items, with a bar if `working` is verbose, or if it takes long on a terminal."""
     verbose = _verbose.get()
-    if label is None or (verbose is not None and not verbose):
-        return results
-    if verbose:
-        return iter(tqdm(results, label, len(items)))
-    return iter(tqdm(results, label, len(items), leave=False, disable=None, delay=0.5))
+    if verbose is None:
+        return iter(tqdm(items, label, total, leave=False, disable=None, delay=0.5))
+    return iter(tqdm(items, label, total) if verbose else items)
 
 
 def each(

@@ -1,5 +1,13 @@
 """Getting counts ready for a graph: quality control, normalisation and variable genes."""
 
+from isotherm.counts._cytometry import (
+    COMPENSATED,
+    MARKER,
+    arcsinh,
+    describe_channels,
+    is_cytometry,
+    is_linear_signal,
+)
 from isotherm.counts._normalize import (
     check_counts,
     check_measured,
@@ -12,12 +20,18 @@ from isotherm.counts._normalize import (
 from isotherm.counts._quality import Quality, gene_features, gene_symbols, quality_control
 
 __all__ = [
+    "COMPENSATED",
+    "MARKER",
     "Quality",
+    "arcsinh",
     "check_counts",
     "check_measured",
+    "describe_channels",
     "describe_values",
     "gene_features",
     "gene_symbols",
+    "is_cytometry",
+    "is_linear_signal",
     "library_sizes",
     "normalize",
     "quality_control",

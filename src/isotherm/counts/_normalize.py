@@ -7,7 +7,7 @@ from scipy import ndimage, sparse
 
 from isotherm.core import Matrix, as_matrix, check_integer, check_number, positions_of, scale_rows
 
-_LARGEST_LOG = 25  # log2 of any real expression level is below this
+LARGEST_LOG = 25  # log2 of any real expression level is below this
 
 
 def describe_values(X: Any) -> Literal["counts", "abundances", "transformed"]:
@@ -28,7 +28,7 @@ def describe_values(X: Any) -> Literal["counts", "abundances", "transformed"]:
         return "abundances"
     if abs(ratio - np.sqrt(2)) < 2e-3:
         return "transformed"
-    return "abundances" if matrix.summary.highs.max() > _LARGEST_LOG else "transformed"
+    return "abundances" if matrix.summary.highs.max() > LARGEST_LOG else "transformed"
 
 
 def _first_step(matrix: Matrix) -> float:

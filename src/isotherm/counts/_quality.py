@@ -13,11 +13,12 @@ from isotherm.counts._normalize import describe_values
 _TYPE_COLUMNS = ("feature_types", "feature_type", "modality")
 _OTHER_TYPES = (
     r"antibod|capture|crispr|custom|peak|protein expr|negative|control"
-    r"|^(?:adt|hto|ab|atac|prot|protein)$"
+    r"|^(?:adt|hto|ab|atac|prot|protein|time|scatter|instrument|quality|unused)$"
 )
 _ANTIBODY_NAMES = (
     r"(?i:total[-_ ]?seq)|^(?i:adt|hto)[-_:]|[-_:](?i:adt|hto)$|\|pAbO$"
     r"|^(?i:hto|hashtag)[-_ ]?\d|^ERCC-\d{4}|^NegControl|^BLANK_\d"
+    r"|^__(?:no_feature|ambiguous|too_low|not_aligned|alignment_not)|^N_(?:unmapped|multi|noFeat|ambig)"
 )
 _SYMBOL_COLUMNS = ("gene_symbols", "gene_symbol", "symbol", "gene_name", "feature_name")
 _WHOLE_TRANSCRIPTOME = 5000  # genes seen

@@ -106,6 +106,19 @@ class CountDenoiser(Denoiser):
             weights = self._chooser.weights(chosen)
         return pd.DataFrame(weights, chosen if names is None else names[chosen], SCALES)
 
+    def held_out_error(self, genes: Any = None) -> pd.Series:
+        """How badly each amount of smoothing, and the blend, predicts held-out molecules.
+
+        The unit is nats per molecule, and the component's mean scores 0: below that is better.
+        Of many genes, an even sample of 64 is scored.
+        """
+        check_is_fitted(self)
+        chosen = self._choose(genes, self._matrix, 1)
+        assert chosen is not None
+        with working(self.n_jobs, self.verbose):
+            errors = self._chooser.errors(chosen[:: -(-len(chosen) // PANEL)])
+        return pd.Series(errors, [*SCALES, "blend"], name="error")
+
     def _fit(self, matrix: Matrix, graph: Any, seed: int) -> Graph:
         counted = np.arange(matrix.shape[1])
         if self.exclude is not None:
@@ -238,6 +251,14 @@ class _Chooser:
             if len(batch):
                 self._weights[batch] = self._choose(batch)
         return self._weights[genes]
+
+    def errors(self, genes: np.ndarray) -> np.ndarray:
+        positions, molecules, odds = self._odds(genes, self._counts.columns(genes))
+        blended = np.einsum("es,es->e", odds, self.weights(genes)[positions])
+        gains = np.column_stack([odds, blended]) / (odds[:, -1:] + 1e-300)
+        # A cell's own count is often 0, and would make a single molecule infinitely surprising.
+        gains = np.where(odds[:, -1:] > 0, 0.99 * gains + 0.01, 1)
+        return -molecules @ np.log(gains) / (molecules.sum() or 1)
 
     def _choose(self, genes: np.ndarray) -> np.ndarray:
         counts = self._counts.columns(genes).to_array(FEWER_GENES)

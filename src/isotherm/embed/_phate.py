@@ -172,10 +172,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
             positions = sparse_product(weights, self._positions)
             if not return_distance:
                 return positions
-            space = self.graph_.space
-            if space.projection is not None and space.metric == "euclidean":
-                distances = np.hypot(distances, space.projection.residuals(matrix))
-            return positions, distances
+            return positions, self.graph_.space.full_distances(matrix, distances)
 
     def potential(self) -> np.ndarray:
         """The diffusion potential of each cell, of shape (cells, landmarks).

@@ -35,12 +35,27 @@ def align_batches(
     placed = np.isin(np.arange(len(points)), groups[0])
     for rows in imap(lambda rows: rows, groups[1:], "Aligning batches"):
         reference = aligned[shuffled[placed[shuffled]][:_FINE]]
-        moving = aligned[rows]
-        moving += _shift(moving[:_COARSE], reference[:_COARSE], width)
-        for _ in range(_LOCAL_ROUNDS):
-            moving += _bend(moving, reference, width, seed)
-        aligned[rows], placed[rows] = moving, True
+        aligned[rows], placed[rows] = _move(aligned[rows], reference, width, seed), True
     return (aligned * unit).astype(points.dtype)
+
+
+def align_onto(points: np.ndarray, reference: np.ndarray, is_ranked: bool, seed: int) -> np.ndarray:
+    """Move one batch as `align_batches` does, onto a reference that stays where it is."""
+    rng = np.random.default_rng(seed)
+    order = np.argsort(squared_norms(points), kind="stable")[rng.permutation(len(points))]
+    reference = reference[rng.permutation(len(reference))[:_FINE]].astype(np.float64)
+    origin, unit = reference.mean(axis=0), np.ptp(reference) or 1
+    width, moved = _DIMENSIONS if is_ranked else points.shape[1], np.empty_like(points)
+    moving, reference = (points[order] - origin) / unit, (reference - origin) / unit
+    moved[order] = _move(moving, reference, width, seed) * unit + origin
+    return moved
+
+
+def _move(moving: np.ndarray, reference: np.ndarray, width: int, seed: int) -> np.ndarray:
+    moving += _shift(moving[:_COARSE], reference[:_COARSE], width)
+    for _ in range(_LOCAL_ROUNDS):
+        moving += _bend(moving, reference, width, seed)
+    return moving
 
 
 def _match(

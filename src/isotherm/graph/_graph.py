@@ -33,7 +33,6 @@ from isotherm.graph._neighbors import (
     Space,
     check_enough_cells,
     first_cells,
-    lists_to_csr,
     locality_order,
 )
 from isotherm.graph._precomputed import (
@@ -285,11 +284,7 @@ class Graph:
         return graph
 
     def extension(self, matrix: Matrix) -> tuple[sparse.csr_array, np.ndarray]:
-        """Weights on nodes that stand for each new cell, and its distance to the nearest node.
-
-        The weights are the kernel's, drawn toward the nearest node as that becomes much nearer
-        than the second. So they vary continuously, and a training cell gets its own node alone.
-        """
+        """Weights on nodes that stand for each new cell, and its distance to the nearest node."""
         if self.neighbors is None or self.settings is None:
             check_non_negative(matrix, "the affinity matrix")
             weights = sparse.csr_array(matrix.columns(first_cells(self.nodes)).values)
@@ -297,12 +292,7 @@ class Graph:
             return normalize_rows(weights), np.full(matrix.shape[0], np.nan)
         indices, distances = self.neighbors.query(matrix)
         _check_linked(matrix, np.isfinite(distances[:, 0]))
-        weights = self.settings.affinities(distances)
-        nearest, second = distances[:, 0], distances[:, :2][:, -1]
-        ratio = np.divide(nearest, second, out=np.zeros(len(nearest)), where=second > 0)
-        weights *= (ratio / weights.sum(axis=1))[:, None]
-        weights[:, 0] += 1 - ratio
-        return lists_to_csr(indices[:, : weights.shape[1]], weights, width=self.n_nodes), nearest
+        return self.settings.interpolation(indices, distances, self.n_nodes), distances[:, 0]
 
 
 def _check_linked(matrix: Matrix, linked: np.ndarray) -> None:

@@ -75,6 +75,21 @@ class Kernel:
             values = np.exp(-np.minimum(ratios ** float(self.decay), 20))
         return np.where(values < _SMALLEST_AFFINITY, 0, values)
 
+    def interpolation(
+        self, indices: np.ndarray, distances: np.ndarray, n_nodes: int
+    ) -> sparse.csr_array:
+        """Weights on nodes that stand for new cells, given their neighbour lists.
+
+        They are the affinities, drawn toward the nearest node as that becomes much nearer than the
+        second. So they vary continuously, and a training cell gets its own node alone.
+        """
+        weights = self.affinities(distances)
+        nearest, second = distances[:, 0], distances[:, :2][:, -1]
+        ratio = np.divide(nearest, second, out=np.zeros(len(nearest)), where=second > 0)
+        weights *= (ratio / weights.sum(axis=1))[:, None]
+        weights[:, 0] += 1 - ratio
+        return lists_to_csr(indices[:, : weights.shape[1]], weights, width=n_nodes)
+
     def _bandwidths(self, distances: np.ndarray) -> np.ndarray:
         """Always positive and finite, even for short lists and neighbours at distance zero."""
         nearest = distances[:, : self.knn]

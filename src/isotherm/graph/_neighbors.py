@@ -53,6 +53,12 @@ class Space:
             return matrix.to_array("Set n_pca.")
         return self.projection.transform(matrix)
 
+    def full_distances(self, matrix: Matrix, distances: np.ndarray) -> np.ndarray:
+        """Each row's distance from a point, with the part that the principal components miss."""
+        if self.projection is None or self.metric != "euclidean":
+            return distances
+        return np.hypot(distances, self.projection.residuals(matrix))
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Neighbors:

@@ -1,47 +1,171 @@
-"""Files of measurements."""
+"""Files of measurements, in any of the formats that users have."""
 
-import warnings
+import os
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
+from typing import Any, Literal
 
-import anndata
 import h5py
+import pandas as pd
+from anndata import AnnData
+
+from isotherm.core import check_choice, progress, suggest, working
+from isotherm.io import _arrays, _excel, _fcs, _folders, _tables, _tenx
+from isotherm.io._combine import combine
+from isotherm.io._join import join_cells, join_samples
+from isotherm.io._labels import read_labels, storable_names
+from isotherm.io._matching import sample_name
+from isotherm.io._reading import Hints, existing, make_names_unique, reading, suffix
+
+Place = str | PathLike[str]
+
+_TEXT = (".csv", ".tsv", ".txt", ".tab")
+_READERS: dict[str, tuple[Callable[[Path, Hints], AnnData], str]] = {
+    ".h5ad": (_arrays.read_hdf5, "an .h5ad file"),
+    ".h5": (_arrays.read_hdf5, "a Cell Ranger file"),
+    ".loom": (_arrays.read_hdf5, "a loom file"),
+    ".zarr": (_arrays.read_zarr, "an AnnData in zarr"),
+    ".fcs": (_fcs.read_fcs, "an FCS file"),
+    ".mtx": (_tenx.read_mtx, "a Matrix Market file"),
+    ".npy": (_arrays.read_npy, "a NumPy array"),
+    ".parquet": (_tables.read_parquet, "a Parquet file"),
+    **dict.fromkeys(_TEXT, (_tables.read_text, "a table")),
+    **dict.fromkeys(_excel.SUFFIXES, (_tables.read_excel, "a workbook")),
+}
+# A table in a folder of other data is likely its sample sheet.
+_KINDS_IN_A_FOLDER: list[Collection[str]] = [
+    (".h5ad", ".h5", ".loom", ".fcs"),
+    _folders.ARCHIVES,
+    (".npy", ".parquet", *_TEXT),
+]
 
 
-def read(path: str | PathLike[str]) -> anndata.AnnData:
-    """Read an `.h5ad` file, of any age, into memory.
+def read(
+    path: Place | Sequence[Place],
+    *,
+    samples: Place | pd.DataFrame | None = None,
+    metadata: Place | pd.DataFrame | None = None,
+    only_listed: bool = False,
+    genes_in: Literal["rows", "columns"] | None = None,
+    labels: Collection[str] = (),
+    worksheet: str | None = None,
+    genome: str | None = None,
+    verbose: bool | int | None = None,
+) -> AnnData:
+    r"""Read measurements into memory, with cells in rows.
 
     Repeated cell and gene names get the suffixes "-1", "-2" and so on, and are counted in
-    `uns["renamed_repeats"]`.
+    `uns["renamed_repeats"]`. What else was decided along the way is in `uns["read_notes"]`.
+
+    Parameters
+    ----------
+    path
+        h5ad, zarr, Cell Ranger's folders or .h5, loom, Matrix Market, CSV or TSV (also
+        compressed), Excel, Parquet, .npy or FCS; a folder or archive of them; or a list of any of
+        these. Several samples are stacked on their shared features, and named in `obs["sample"]`.
+    samples, metadata
+        A table with one row a sample, or one row a cell, to be joined to `obs` by name.
+    only_listed
+        Leave out the samples or cells that those tables lack, which is otherwise an error.
+    genes_in
+        Whether the genes of a table are its "rows" or "columns", where nothing in it shows that.
+    labels
+        Columns of a table that hold labels, although they look like numbers.
+    worksheet
+        The one to read, of a workbook with several tables.
+    genome
+        The one to keep, of a Cell Ranger file with several.
+    verbose
+        Progress; None for only on a terminal.
+
+    Examples
+    --------
+    >>> table = Path(tempfile.mkdtemp(), "counts.csv")
+    >>> _ = table.write_text("AAACCTGAGT;CCGTTAGCAA\nCD3E;2,5;0\nLYZ;0;7\n")
+    >>> read(table).to_df()
+                CD3E  LYZ
+    AAACCTGAGT   2.5  0.0
+    CCGTTAGCAA   0.0  7.0
     """
-    path = Path(path)
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist.")
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder, not an .h5ad file.")
-    path.open("rb").close()  # so that a lack of permission is reported as that
-    if not h5py.is_hdf5(path):
-        raise ValueError(f"{path} is not an .h5ad file: its content is not HDF5.")
-    try:
-        with h5py.File(path) as file:
-            if not {"obs", "var"} <= file.keys():
-                raise ValueError("it is HDF5, but has no obs and var tables")
-        # anndata remarks on old layouts and repeated names, neither of which is a fault.
-        with warnings.catch_warnings(action="ignore"):
-            adata = anndata.read_h5ad(path)
-            _make_names_unique(adata)
-            return adata
-    except MemoryError:
-        raise
-    except Exception as error:
-        raise ValueError(f"{path} is damaged, or is not an .h5ad file: {error}") from error
+    check_choice("genes_in", genes_in, [None, "rows", "columns"])
+    paths = [existing(item) for item in ([path] if isinstance(path, str | PathLike) else path)]
+    if not paths:
+        raise ValueError("Give at least one file or folder to read.")
+    labels = [labels] if isinstance(labels, str) else labels
+    sheet, cells = _as_table(samples), _as_table(metadata)
+    hints = Hints(genes_in, labels, worksheet, genome, cells)
+    tables = {Path(x).resolve() for x in (samples, metadata) if isinstance(x, str | PathLike)}
+    with working(verbose=verbose), ExitStack() as scratch:
+        found = [sample for place in paths for sample in _samples(place, place, scratch)]
+        found = [
+            (shown, files) for shown, files in found if files[0].resolve() not in tables
+        ] or found
+        names = _names([shown for shown, _ in found])
+        inputs = [_read_sample(*sample, hints) for sample in progress(found, "Reading")]
+        adata = inputs[0] if len(inputs) == 1 else combine(dict(zip(names, inputs, strict=True)))
+    if cells is not None:
+        adata = join_cells(adata, cells, only_listed)
+    if sheet is not None:
+        adata = join_samples(adata, sheet, names[0], labels, only_listed)
+    for name in labels:
+        if name not in adata.obs and name not in adata.var:
+            raise KeyError(f"There is no {name!r} in obs. {suggest(name, adata.obs.columns)}")
+    return adata
 
 
-def _make_names_unique(adata: anndata.AnnData) -> None:
-    for kind, axis in (("cell", "obs"), ("gene", "var")):
-        table = getattr(adata, axis)
-        if n_repeats := int(table.index.duplicated().sum()):
-            getattr(adata, f"{axis}_names_make_unique")()
-            adata.uns.setdefault("renamed_repeats", {})[kind] = n_repeats
-            if table.index.name in table:  # a column that no longer equals it could not be written
-                getattr(adata, axis).index.name = None
+def _as_table(table: Any) -> pd.DataFrame | None:
+    if isinstance(table, pd.DataFrame):
+        is_named = not table.index.equals(pd.RangeIndex(len(table)))
+        return storable_names(table.reset_index(drop=not is_named, allow_duplicates=True))
+    return None if table is None else read_labels(table)
+
+
+def _samples(path: Path, shown: Path, scratch: ExitStack) -> Iterator[tuple[Path, list[Path]]]:
+    """Each sample's path as the user knows it, even inside an archive, and its real files."""
+    if _folders.is_archive(path):
+        folder = Path(scratch.enter_context(tempfile.TemporaryDirectory(prefix="isotherm-")))
+        with reading(shown, "an archive"):
+            if sum(suffix(parent) in _folders.ARCHIVES for parent in shown.parents) > 2:
+                raise ValueError("archives are nested too deeply")
+            _folders.unpack(path, path := folder / sample_name(shown.absolute()))
+    if not path.is_dir() or _folders.is_zarr(path):
+        yield shown, [path]
+        return
+    with reading(shown, "a folder of samples"):
+        found = _folders.find_samples(path, _KINDS_IN_A_FOLDER)
+    for files in found:
+        inner = shown / files[0].relative_to(path)
+        if _folders.is_archive(files[0]):
+            yield from _samples(files[0], inner, scratch)
+        else:
+            yield inner, files
+
+
+def _names(paths: list[Path]) -> list[str]:
+    """Each sample's name, or its folder's if the files are all named alike."""
+    whole = [Path(os.path.normpath(path.absolute())) for path in paths]  # links keep their names
+    names, folders = ([sample_name(x) for x in xs] for xs in (whole, [x.parent for x in whole]))
+    for option in (names, folders):
+        if len(set(option)) == len(option):
+            return option
+    name = max(names, key=names.count)
+    twins = [str(path) for path, other in zip(paths, names, strict=True) if other == name]
+    raise ValueError(f"{twins[0]} and {twins[1]} would both be the sample {name!r}. Rename one.")
+
+
+def _read_sample(shown: Path, files: list[Path], hints: Hints) -> AnnData:
+    ending = ".zarr" if files[0].is_dir() else suffix(files[0])
+    if ending not in (".h5ad", ".h5", ".loom", ".zarr") and h5py.is_hdf5(files[0]):
+        ending = ".h5ad"
+    if ending not in _READERS:
+        advice = " Export it from R as h5ad or loom." * (ending in (".rds", ".rda", ".rdata"))
+        raise ValueError(f"{shown} is none of the known formats: {', '.join(_READERS)}.{advice}")
+    reader, kind = _READERS[ending]
+    with reading(shown, kind):
+        parts = {file.parent.name: reader(file, hints) for file in files}
+        adata = _tenx.side_by_side(parts, hints.genome) if len(files) > 1 else parts.popitem()[1]
+        make_names_unique(adata)
+    return adata

@@ -1,10 +1,25 @@
 """The main job as one function: counts in; a map, denoised genes and changed states out."""
 
 from isotherm._settings import Settings
+from isotherm.pipeline._atlas import Atlas
 from isotherm.pipeline._recovery import recovery
 from isotherm.pipeline._run import run
-from isotherm.pipeline._summary import summarize
+from isotherm.pipeline._sheet import design_from_sheet
+from isotherm.pipeline._summary import summarize, summarize_placed
 from isotherm.pipeline._tables import tables
-from isotherm.pipeline._write import write
+from isotherm.pipeline._write import FILES, MODEL, write, write_placed
 
-__all__ = ["Settings", "recovery", "run", "summarize", "tables", "write"]
+__all__ = [
+    "FILES",
+    "MODEL",
+    "Atlas",
+    "Settings",
+    "design_from_sheet",
+    "recovery",
+    "run",
+    "summarize",
+    "summarize_placed",
+    "tables",
+    "write",
+    "write_placed",
+]

@@ -8,15 +8,25 @@ from anndata import AnnData
 
 from isotherm import counts, pp
 from isotherm._annotated import (
+    ARCSINH,
+    arcsinh_values,
     column,
     design_columns,
     find_genes,
     gene_columns,
+    record,
     representation,
     values,
 )
 from isotherm._settings import Settings
-from isotherm.core import as_labels, check_choice, check_integer, check_number, examples
+from isotherm.core import (
+    as_labels,
+    check_choice,
+    check_integer,
+    check_number,
+    examples,
+    positions_of,
+)
 from isotherm.inference import Design, contrasts
 
 _NEEDS = {
@@ -39,6 +49,11 @@ def check(adata: AnnData, settings: Settings) -> np.ndarray:
     check_number("beta", settings.beta, also=["auto"])
     check_number("fdr", settings.fdr, 0, 1, exclusive=True)
     check_choice("values", settings.values, [None, "counts", "abundances", "transformed"])
+    check_number("cofactor", settings.cofactor, exclusive=True, also=[None])
+    if len(settings.channels) and not _is_cytometry(adata, settings):
+        raise ValueError("--channels is for cytometry: FCS files, or a table with --cofactor.")
+    if settings.values is not None and _is_cytometry(adata, settings):
+        raise ValueError("--values has no effect on cytometry, whose scale --cofactor sets.")
     for option, needed in _NEEDS.items():
         is_set = getattr(settings, option) not in (getattr(Settings, option), [])
         if is_set and getattr(settings, needed) is None:
@@ -54,14 +69,18 @@ def check(adata: AnnData, settings: Settings) -> np.ndarray:
 
 def prepare(adata: AnnData, settings: Settings) -> tuple[AnnData, np.ndarray, dict[str, Any]]:
     """A scratch AnnData of the cells that pass, a mask of those cells, and facts for the record."""
-    matrix = values(adata, settings.layer or "X")
     obs = pd.DataFrame(
         {name: column(adata, name).array for name in settings.columns()}, adata.obs_names
     )
-    work = AnnData(matrix.values, obs=obs, var=adata.var.copy())
-    kind = settings.values or counts.describe_values(matrix.columns(gene_columns(adata)))
+    if _is_cytometry(adata, settings):
+        work, kind = _channels(adata, obs, settings), "cytometry"
+    else:
+        matrix = values(adata, settings.layer or "X")
+        work = AnnData(matrix.values, obs=obs, var=adata.var.copy())
+        kind = settings.values or counts.describe_values(matrix.columns(gene_columns(adata)))
+    is_linear = kind in ("counts", "abundances")
     limits = {name: getattr(settings, name) for name in ("min_genes", "min_cells", "max_mito")}
-    pp.quality_control(work, is_linear=kind != "transformed", **limits)
+    pp.quality_control(work, is_linear=is_linear, **limits)
     kept = column(work, "qc_passed").to_numpy()
     if kept.sum() < 3:
         raise ValueError(f"A map needs at least 3 cells, but {kept.sum()} passed quality control.")
@@ -72,10 +91,37 @@ def prepare(adata: AnnData, settings: Settings) -> tuple[AnnData, np.ndarray, di
     _check_design(work, settings)
     if settings.use_rep is not None:
         work.obsm[settings.use_rep] = representation(adata[kept], settings.use_rep).values
-    if kind != "transformed":
+    if is_linear:
         pp.normalize(work)
     pp.variable_genes(work, n_genes=settings.n_variable)
     return work, kept, facts
+
+
+def _is_cytometry(adata: AnnData, settings: Settings) -> bool:
+    return settings.cofactor is not None or counts.is_cytometry(adata.var)
+
+
+def _channels(adata: AnnData, obs: pd.DataFrame, settings: Settings) -> AnnData:
+    """Channels on the arcsinh scale, with those that shape the graph marked as markers."""
+    var = pd.DataFrame(adata.var).copy()
+    if not counts.is_cytometry(var):
+        described = counts.describe_channels(list(var.index), [""] * len(var), [1] * len(var))
+        var["feature_types"] = described["feature_types"].to_numpy()
+    if len(settings.channels):
+        names = pd.Index(var.get("channel", var.index))
+        is_chosen = np.zeros(len(var), bool)
+        for name in np.atleast_1d(settings.channels).tolist():
+            by_name = names if name in names and name not in var.index else var.index
+            is_chosen[positions_of(name, by_name, len(var), "channel")] = True
+        var["feature_types"] = np.where(is_chosen, counts.MARKER, "Unused")
+    if not counts.gene_features(var).any():
+        raise ValueError(
+            f"No channel is a marker: {examples(var.index)}. Name some with --channels."
+        )
+    scaled, facts = arcsinh_values(adata, settings.layer, settings.cofactor)
+    work = AnnData(scaled.values, obs=obs, var=var)
+    record(work, ARCSINH, {"layer": settings.layer}, **facts)
+    return work
 
 
 def _passed(work: AnnData, settings: Settings) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from anndata import AnnData
 from isotherm import pp, tl
 from isotherm._annotated import VARIABLE, column, record
 from isotherm._settings import Settings
-from isotherm.core import working
+from isotherm.core import progress, working
 from isotherm.inference import contrasts
 from isotherm.pipeline._merge import merge
 from isotherm.pipeline._prepare import check, prepare
@@ -42,10 +42,11 @@ def run(adata: AnnData, *, verbose: bool | int | None = None, **options: Any) ->
             partial(_denoise, work, wanted, has_counts, settings),
         ]
         # MAGIC shares the map's neighbours, unless smoothing across batches could erase an effect.
-        for step in steps if settings.batch is None else reversed(steps):
-            step()
+        steps = steps if settings.batch is None else steps[::-1]
         if settings.condition is not None:
-            _compare(work, settings.condition, has_counts, settings)
+            steps.append(partial(_compare, work, settings.condition, has_counts, settings))
+        for step in progress(steps, "Analysing"):
+            step()
     result, keys = merge(adata, work, kept, settings)
     genes = result.var_names[wanted].to_numpy(dtype=object)
     record(result, "run", asdict(settings), genes=genes, **keys, **facts)

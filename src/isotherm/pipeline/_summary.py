@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
-from isotherm._annotated import NEIGHBORS, VARIABLE, lookup
-from isotherm.counts import gene_features
+from isotherm._annotated import ARCSINH, NEIGHBORS, VARIABLE, lookup
+from isotherm.core import examples
+from isotherm.counts import COMPENSATED, gene_features
+from isotherm.io import NOTES
 from isotherm.pipeline._tables import tables
 
 _NOT_COUNTS = " Genes are denoised by MAGIC, and not tested. --layer can choose raw counts."
@@ -28,10 +31,66 @@ def summarize(result: AnnData) -> str:
     return "\n".join([*_input(result), *_structure(result), *_comparison(result)])
 
 
+def summarize_placed(placed: AnnData) -> str:
+    """A few lines on the result of `Atlas.place`."""
+    facts, lines = placed.uns["project"], _reading(placed)
+    lines.append(f"Placed {placed.n_obs:,} of {facts['n_input']:,} cells.")
+    if n_failed := facts["n_input"] - placed.n_obs:
+        lines.append(f"  {_count(n_failed, 'cell')} failed quality control")
+    if len(missing := facts["missing"]):
+        lines.append(
+            f"  {_count(len(missing), 'absent feature')} set to the map's mean: {examples(missing)}"
+        )
+    if "off_map" in facts["written"]["obs"]:
+        lines.append(
+            f"  {_count(placed.obs['off_map'].sum(), 'cell')} unlike any on the map (off_map), "
+            "whose positions mean little"
+        )
+    return "\n".join([*lines, *(f"The input's {move}." for move in facts["moved"])])
+
+
+def _reading(adata: AnnData) -> list[str]:
+    return [
+        *adata.uns.get(NOTES, ()),
+        *(
+            f"{count:,} repeated {kind} names were given the suffixes -1, -2 and so on."
+            for kind, count in adata.uns.get("renamed_repeats", {}).items()
+        ),
+    ]
+
+
+def _cytometry(result: AnnData) -> list[str]:
+    scale, used = result.uns[ARCSINH], result.var[VARIABLE].to_numpy(bool)
+    cofactors = ", ".join(f"{value:g}" for value in np.unique(scale["cofactors"][used]))
+    steps = ["compensated"] * (scale["source"] == COMPENSATED)
+    steps.append(
+        f"arcsinh with cofactor {cofactors}" if scale["is_applied"] else "already transformed"
+    )
+    return [
+        f"Values are cytometry: {', then '.join(steps)}. No events are gated out.",
+        f"Channels used: {', '.join(result.var_names[used])}.",
+        f"Channels not used: {', '.join(result.var_names[~used]) or 'none'}. --channels chooses.",
+        f"Quality control kept {result.n_obs:,} cells.",
+    ]
+
+
 def _input(result: AnnData) -> list[str]:
-    n_cells, n_features = result.uns["run"]["input_shape"]
-    lines = [f"Input: {n_cells:,} cells x {n_features:,} features."]
-    lines.append(_TREATMENT[result.uns["run"]["values"]])
+    run = result.uns["run"]
+    n_cells, n_features = run["input_shape"]
+    return [
+        *_reading(result),
+        f"Input: {n_cells:,} cells x {n_features:,} features.",
+        *(_cytometry(result) if run["values"] == "cytometry" else _genes(result)),
+        *(
+            f"  no cell of the sample {x} passed"
+            for x in run["passed"].query("n_passed == 0")["level"]
+        ),
+        *(f"The input's {move}." for move in run["moved"]),
+    ]
+
+
+def _genes(result: AnnData) -> list[str]:
+    lines = [_TREATMENT[result.uns["run"]["values"]]]
     n_genes = result.var["qc_passed"].sum()
     lines.append(f"Quality control kept {result.n_obs:,} cells and {n_genes:,} genes.")
     for what, count, reason in result.uns["qc"]["removed"].itertuples(index=False):
@@ -46,17 +105,13 @@ def _input(result: AnnData) -> list[str]:
         and result.uns["qc"]["params"]["max_mito"] is None
     ):
         lines.append("  no mitochondrial filter: no gene's name starts with MT-")
-    for sample in result.uns["run"]["passed"].query("n_passed == 0")["level"]:
-        lines.append(f"  no cell of the sample {sample} passed")
-    lines += [f"The input's {move}." for move in result.uns["run"]["moved"]]
-    for kind, count in result.uns.get("renamed_repeats", {}).items():
-        lines.append(f"{count:,} repeated {kind} names were given the suffixes -1, -2 and so on.")
     return lines
 
 
 def _structure(result: AnnData) -> list[str]:
     use_rep, recall = result.uns["run"]["params"]["use_rep"], result.uns[NEIGHBORS]["recall"]
-    source = f"obsm[{use_rep!r}]" if use_rep else f"{result.var[VARIABLE].sum():,} variable genes"
+    noun = "channel" if result.uns["run"]["values"] == "cytometry" else "variable gene"
+    source = f"obsm[{use_rep!r}]" if use_rep else _count(result.var[VARIABLE].sum(), noun)
     search = "exact" if recall == 1 else f"{recall:.0%} of true neighbours found in a sample"
     n_clusters, n_pieces = (result.obs[f"phate_{k}"].nunique() for k in ("cluster", "component"))
     pieces = f", in {n_pieces:,} unconnected pieces" if n_pieces > 1 else ""
@@ -75,7 +130,8 @@ def _denoising(result: AnnData) -> list[str]:
         how = f"MAGIC, t={record['t']}" if key == "magic" else "expected counts, cross-validated"
         if not (record["t"] if key == "magic" else record["has_structure"]):
             how = "not smoothed, since similar cells did not predict them"
-        return [f"Denoised: {lookup(result, 'obsm', key).shape[1]:,} genes ({how})."]
+        noun = "channel" if result.uns["run"]["values"] == "cytometry" else "gene"
+        return [f"Denoised: {_count(lookup(result, 'obsm', key).shape[1], noun)} ({how})."]
     return []
 
 
@@ -90,7 +146,10 @@ def _comparison(result: AnnData) -> list[str]:
             f"MELD (beta={result.uns['meld']['beta']:g}): relative likelihoods of {levels}."
         )
     if run["params"]["sample"] is None:
-        return [*lines, "No test was run: that needs replicates, which --sample names."]
+        return [
+            *lines,
+            "No test was run: that needs two samples a condition, which --sample names.",
+        ]
     test, fdr, found = result.uns["abundance"], run["params"]["fdr"], tables(result)
     lines.append(f"Relative abundance, tested on {len(test['samples']):,} samples at q < {fdr:g}:")
     for contrast, n_called in test["contrasts"][["contrast", "n_called"]].to_numpy():
@@ -118,4 +177,4 @@ def _expression(record: dict[str, Any], fdr: float) -> str:
 
 
 def _count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

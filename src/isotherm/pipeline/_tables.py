@@ -1,5 +1,7 @@
 """The result of a run as flat tables."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -14,7 +16,7 @@ def tables(result: AnnData) -> dict[str, pd.DataFrame]:
     """Those of `TABLES` that the result of `run` has."""
     written, params = result.uns["run"]["written"]["uns"], result.uns["run"]["params"]
     groupings = {"phate_cluster": "cluster"}
-    found = {"cells": _cells(result, "meld" in written)}
+    found = {"cells": cell_table(result, result.uns["run"]["written"])}
     if (by := params["sample"] or params["condition"]) is not None:
         sizes = pd.crosstab(found["cells"]["cluster"], column(result, by).to_numpy())
         found["cell_counts"] = sizes.reset_index(allow_duplicates=True)
@@ -37,14 +39,17 @@ def tables(result: AnnData) -> dict[str, pd.DataFrame]:
     return found
 
 
-def _cells(result: AnnData, has_likelihoods: bool) -> pd.DataFrame:
+def cell_table(result: AnnData, written: dict[str, Any]) -> pd.DataFrame:
+    """A row a cell, of the keys that were `written` for it."""
     embedding = lookup(result, "obsm", "X_phate")
-    columns = {"cell": result.obs_names, "phate_1": embedding[:, 0], "phate_2": embedding[:, 1]}
-    columns["cluster"] = column(result, "phate_cluster").array
-    for level, shares in (
-        lookup(result, "obsm", "meld_likelihood").items() if has_likelihoods else ()
-    ):
-        columns[f"likelihood_{level}"] = shares.to_numpy()
+    columns = {"cell": result.obs_names}
+    columns |= {f"phate_{axis}": values for axis, values in enumerate(embedding.T, 1)}
+    for key in ("phate_cluster", "map_distance", "off_map"):
+        if key in written["obs"]:
+            columns[key.removeprefix("phate_")] = column(result, key).array
+    if "meld_likelihood" in written["obsm"]:
+        for level, shares in lookup(result, "obsm", "meld_likelihood").items():
+            columns[f"likelihood_{level}"] = shares.to_numpy()
     return pd.DataFrame(columns)
 
 

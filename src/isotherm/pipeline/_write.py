@@ -1,28 +1,91 @@
-"""The files of a run."""
+"""The files of a run, and of new cells placed on its map."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
 import anndata
+from matplotlib.figure import Figure
 
-from isotherm import pl
-from isotherm.io import output_folder, write_csv
-from isotherm.pipeline._tables import TABLES, tables
+from isotherm import pl, report
+from isotherm.core import progress, working
+from isotherm.io import output_folder, save, write_csv
+from isotherm.pipeline._atlas import Atlas
+from isotherm.pipeline._summary import summarize
+from isotherm.pipeline._tables import TABLES, cell_table, tables
+
+MODEL = "model.isotherm"
+FILES = ("result.h5ad", "map.png", "report.html", MODEL, *(f"{name}.csv" for name in TABLES))
+
+Writer = Callable[[Path], object]
 
 
 def write(
-    result: anndata.AnnData, folder: str | PathLike[str], *, overwrite: bool = False
+    result: anndata.AnnData,
+    folder: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    verbose: bool | int | None = None,
 ) -> list[Path]:
-    """Write `result.h5ad`, `map.png` and the `tables` for the result of `run`, all or nothing."""
-    with output_folder(Path(folder), overwrite, [f"{name}.csv" for name in TABLES]) as staged:
-        with anndata.settings.override(allow_write_nullable_strings=True):
-            result.write_h5ad(staged / "result.h5ad")
-        for name, table in tables(result).items():
-            write_csv(table, staged / f"{name}.csv")
-        run = result.uns["run"]
-        figure = pl.overview(result, genes=run["genes"], control=run["params"]["control"])
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the boxes speak for themselves
-            figure.savefig(staged / "map.png", dpi=130)
-        return sorted(Path(folder, file.name) for file in staged.iterdir())
+    """Write the files of `isotherm run` for the result of `run`, all or nothing."""
+    run, found = result.uns["run"], tables(result)
+    overview = partial(pl.overview, result, genes=run["genes"], control=run["params"]["control"])
+    writers: dict[str, Writer] = {
+        "result.h5ad": partial(_write_h5ad, result),
+        **{f"{name}.csv": partial(write_csv, table) for name, table in found.items()},
+        "map.png": partial(_write_figure, overview),
+        "report.html": partial(report.write, result, found, summarize(result)),
+    }
+    if Atlas.fits(result):
+        writers[MODEL] = lambda path: save(Atlas.from_result(result), path)
+    return _write_all(writers, Path(folder), overwrite, verbose)
+
+
+def write_placed(
+    placed: anndata.AnnData,
+    atlas: Atlas,
+    folder: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    verbose: bool | int | None = None,
+) -> list[Path]:
+    """Write the files of `isotherm project` for the result of `Atlas.place`, all or nothing."""
+
+    def draw() -> Figure:
+        figure = Figure((12, 5), layout="constrained")
+        colors = [key for key in ("phate_cluster", "map_distance") if key in placed.obs]
+        titles = {"phate_cluster": "New cells, by cluster", "map_distance": "Distance from the map"}
+        for place, color in enumerate(colors, 1):
+            ax = figure.add_subplot(1, len(colors), place)
+            pl.embedding(placed, "phate", color, title=titles[color], behind=atlas.positions, ax=ax)
+        return figure
+
+    cells = cell_table(placed, placed.uns["project"]["written"])
+    writers: dict[str, Writer] = {
+        "result.h5ad": partial(_write_h5ad, placed),
+        "cells.csv": partial(write_csv, cells),
+        "map.png": partial(_write_figure, draw),
+    }
+    return _write_all(writers, Path(folder), overwrite, verbose)
+
+
+def _write_all(
+    writers: dict[str, Writer], folder: Path, overwrite: bool, verbose: bool | int | None
+) -> list[Path]:
+    with working(verbose=verbose), output_folder(folder, overwrite, FILES) as staged:
+        for name, writer in progress(writers.items(), "Writing"):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph .* missing")  # the boxes show it
+                writer(staged / name)
+    return [folder / name for name in sorted(writers)]
+
+
+def _write_h5ad(adata: anndata.AnnData, path: Path) -> None:
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        adata.write_h5ad(path)
+
+
+def _write_figure(draw: Callable[[], Figure], path: Path) -> None:
+    draw().savefig(path, dpi=130)

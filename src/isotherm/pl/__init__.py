@@ -1,7 +1,26 @@
 """Plots of results in an AnnData, in colours that are safe for colour-blind readers."""
 
 from isotherm.pl._dependence import drevi
-from isotherm.pl._maps import abundance, embedding, meld, phate
+from isotherm.pl._diagnostics import cells_per_sample, denoising_error, diffusion_time
+from isotherm.pl._groups import abundance_by_group, proportions
+from isotherm.pl._maps import abundance, contrast_of, embedding, meld, phate
 from isotherm.pl._overview import overview
+from isotherm.pl._style import label_colors
+from isotherm.pl._trends import gene_trends
 
-__all__ = ["abundance", "drevi", "embedding", "meld", "overview", "phate"]
+__all__ = [
+    "abundance",
+    "abundance_by_group",
+    "cells_per_sample",
+    "contrast_of",
+    "denoising_error",
+    "diffusion_time",
+    "drevi",
+    "embedding",
+    "gene_trends",
+    "label_colors",
+    "meld",
+    "overview",
+    "phate",
+    "proportions",
+]

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from isotherm._annotated import lookup
 from isotherm.information import DREMI
-from isotherm.pl._scatter import new_axes
+from isotherm.pl._style import new_axes
 
 
 def drevi(

@@ -8,10 +8,11 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import TwoSlopeNorm
 
-from isotherm._annotated import column, find_genes, lookup, stored_name, values
+from isotherm._annotated import at_equal_size, column, find_genes, lookup, stored_name, values
 from isotherm.core import align, positions_of, suggest
 from isotherm.counts import gene_symbols
-from isotherm.pl._scatter import new_axes, scatter
+from isotherm.pl._scatter import scatter
+from isotherm.pl._style import new_axes
 
 DENOISED = ("denoised", "magic")
 
@@ -23,23 +24,44 @@ def embedding(
     *,
     layer: str | None = None,
     title: str | None = None,
+    names_on_map: bool | None = None,
+    behind: np.ndarray | None = None,
     ax: Axes | None = None,
     **style: Any,
 ) -> Axes:
     """Draw `obsm[basis]` or `obsm["X_" + basis]`, in 3-D if it has exactly three columns.
 
     `color` is a column of `obs`, a gene, or one value a cell. A gene is shown denoised, at equal
-    library size, if it has been and no `layer` is given. `style` goes to matplotlib's `scatter`.
-    Returns the axes.
+    library size, if it has been and no `layer` is given. Labels are written on the map
+    with `names_on_map`, by default if there are over 16. `behind` holds points to draw in grey.
+    `style` goes to matplotlib's `scatter`. Over 50,000 cells are drawn straight into pixels, unless
+    it asks for more than size, opacity and colours. Returns the axes.
     """
     key = basis if basis in adata.obsm else f"X_{basis}"
     advice = "Run isotherm.tl.phate first." if basis == "phate" else ""
     points = np.asarray(lookup(adata, "obsm", key, advice))
     series, name = _coloring(adata, color, layer)
     ax = new_axes(ax, three_d=points.shape[1] == 3)
-    points = np.pad(points[:, :3], ((0, 0), (0, 2)))[:, : 3 if ax.name == "3d" else 2]
-    scatter(ax, points, series, name if title is None else title, **style)
+    width = 3 if ax.name == "3d" else 2
+    if behind is not None:
+        scatter(ax, _in_dimensions(behind, width), None, facecolor="#E3E3E3")
+    scatter(ax, _in_dimensions(points, width), series, names_on_map, **style)
+    ax.set_title(name if title is None else title, parse_math=False, fontsize=11)
+    for number, axis in enumerate("xyz"[:width], 1):
+        ax.set(**{f"{axis}ticks": []})
+        label = f"{key.removeprefix('X_').upper()} {number}"
+        padding = -12 if width == 3 else 2
+        getattr(ax, f"set_{axis}label")(
+            label, labelpad=padding, fontsize=9, color="grey", parse_math=False
+        )
+    ax.set_frame_on(width == 3)
+    ax.set_aspect("equal", adjustable="datalim")
     return ax
+
+
+def _in_dimensions(points: np.ndarray, width: int) -> np.ndarray:
+    extra = width - points.shape[1]
+    return np.pad(points, ((0, 0), (0, extra))) if extra > 0 else points[:, :width]
 
 
 def phate(adata: AnnData, color: Any = None, **options: Any) -> Axes:
@@ -76,16 +98,22 @@ def abundance(
 
     `contrast`, such as "treated vs control", is by default the first.
     """
-    test = lookup(adata, "uns", key, "Run isotherm.tl.abundance_test first.")
-    names, fdr = pd.Index(test["contrasts"]["contrast"]), test["params"]["fdr"]
-    row = 0 if contrast is None else positions_of(contrast, names, len(names), "contrast")[0]
-    prefix = test["contrasts"]["key"].iloc[row]
-    changes = column(adata, f"{prefix}_log2_fold_change")
-    changes = changes.where(column(adata, f"{prefix}_qvalue") < fdr)
+    name, changes, is_called = contrast_of(adata, key, contrast)
+    changes, fdr = changes.where(is_called), adata.uns[key]["params"]["fdr"]
     limit = max(1.0, changes.abs().quantile(0.95)) if changes.notna().any() else 1
-    title = f"Relative abundance, {names[row]}\nlog2 fold change where q < {fdr:g}"
+    title = f"Relative abundance, {name}\nlog2 fold change where q < {fdr:g}"
     style: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "title": title}
     return embedding(adata, basis, changes, **(style | options))
+
+
+def contrast_of(adata: AnnData, key: str, contrast: str | None) -> tuple[str, pd.Series, pd.Series]:
+    """A contrast's name, by default the first; each cell's fold change; and if it is called."""
+    test = lookup(adata, "uns", key, "Run isotherm.tl.abundance_test first.")
+    names = pd.Index(test["contrasts"]["contrast"])
+    row = 0 if contrast is None else positions_of(contrast, names, len(names), "contrast")[0]
+    prefix = test["contrasts"]["key"].iloc[row]
+    is_called = column(adata, f"{prefix}_qvalue") < test["params"]["fdr"]
+    return names[row], column(adata, f"{prefix}_log2_fold_change"), is_called
 
 
 def _coloring(adata: AnnData, color: Any, layer: str | None) -> tuple[pd.Series | None, str]:
@@ -116,9 +144,7 @@ def gene_values(adata: AnnData, gene: str, layer: str | None) -> tuple[pd.Series
             series = _measured(adata, key, position)
         else:
             continue
-        if f"{key}_library_size" in adata.obs:
-            sizes = column(adata, f"{key}_library_size")
-            series = series * (sizes.median() / sizes).to_numpy()
+        series = at_equal_size(adata, key, series)
         is_smoothed = key in DENOISED and adata.uns.get(key, {}).get("t") != 0
         return series, f"{title}, denoised" if is_smoothed else title
     return _measured(adata, layer, position), title

@@ -25,7 +25,7 @@ def overview(adata: AnnData, *, genes: Any = None, control: Any = None) -> Figur
     points = np.asarray(lookup(adata, "obsm", "X_phate", "Run isotherm.tl.phate first."))
     panels, left_out = _condition_panels(adata, control)
     if "phate_cluster" in adata.obs:
-        panels.insert(0, partial(phate, color="phate_cluster", title="Clusters"))
+        panels.insert(0, partial(phate, color="phate_cluster", title="Clusters", names_on_map=True))
     has_genes = genes is not None and len(genes)
     asked = adata.var_names[find_genes(adata, genes)].tolist() if has_genes else []
     denoised = [g for key in DENOISED if key in adata.obsm for g in lookup(adata, "obsm", key)]

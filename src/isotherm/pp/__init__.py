@@ -4,8 +4,16 @@ Each function works in place and returns None or, with `copy=True`, returns a ch
 Settings are kept in `uns[key]["params"]`.
 """
 
-from isotherm.pp._counts import normalize, quality_control, variable_genes
+from isotherm.pp._counts import arcsinh, normalize, quality_control, variable_genes
 from isotherm.pp._denoise import denoise, magic
 from isotherm.pp._neighbors import neighbors
 
-__all__ = ["denoise", "magic", "neighbors", "normalize", "quality_control", "variable_genes"]
+__all__ = [
+    "arcsinh",
+    "denoise",
+    "magic",
+    "neighbors",
+    "normalize",
+    "quality_control",
+    "variable_genes",
+]

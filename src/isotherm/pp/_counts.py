@@ -6,7 +6,17 @@ import numpy as np
 from anndata import AnnData
 
 from isotherm import counts
-from isotherm._annotated import NORMALIZED, VARIABLE, is_ours, normalized, record, target, values
+from isotherm._annotated import (
+    ARCSINH,
+    NORMALIZED,
+    VARIABLE,
+    arcsinh_values,
+    is_ours,
+    normalized,
+    record,
+    target,
+    values,
+)
 
 
 def quality_control(
@@ -44,10 +54,32 @@ def normalize(
     the library size.
     """
     adata = target(adata, copy)
+    if counts.is_cytometry(adata.var):
+        raise ValueError(
+            "These are a cytometer's channels, which have no library size. Use arcsinh."
+        )
     roots = normalized(adata, values(adata, layer), target_sum).values
     adata.layers[key_added] = roots
     params = {"layer": layer, "target_sum": target_sum}
     record(adata, key_added, params, is_root=True, is_stored=True)
+    return adata if copy else None
+
+
+def arcsinh(
+    adata: AnnData, *, cofactor: Any = None, layer: str | None = None, copy: bool = False
+) -> AnnData | None:
+    """Write cytometry's channels on the arcsinh scale to `layers["arcsinh"]`.
+
+    isotherm's other functions then read that layer by default, and build the graph from its
+    markers. The source is the compensated layer if there is one, and `cofactor` (one, or one a
+    channel) is by default `var["cofactor"]`. Values that look transformed are left as they are.
+    """
+    adata = target(adata, copy)
+    scaled, facts = arcsinh_values(adata, layer, cofactor)
+    adata.layers[ARCSINH] = scaled.values
+    record(adata, ARCSINH, {"layer": layer}, **facts)
+    recipe = {"layer": ARCSINH, "target_sum": None}
+    record(adata, NORMALIZED, recipe, is_root=False, is_stored=False)
     return adata if copy else None
 
 

@@ -87,6 +87,7 @@ def denoise(
     inputs = {"layer": layer, "use_rep": use_rep, "neighbors_key": neighbors_key}
     results = {
         "blend": model.blend(chosen).rename_axis(None),
+        "error": model.held_out_error(chosen).to_frame(),
         "has_structure": model.has_structure_,
     }
     record(adata, key_added, settings | inputs, knn=model.knn_, **results)

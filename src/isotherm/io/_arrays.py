@@ -1,0 +1,112 @@
+"""Stores of arrays: h5ad, zarr, loom and NumPy."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from isotherm.core import blocks
+from isotherm.io import _tenx
+from isotherm.io._labels import storable_names
+from isotherm.io._orientation import oriented, unnamed
+from isotherm.io._reading import Hints, Refusal, check_claim, compress
+
+_BLOCK_ENTRIES = 2**23
+
+
+def read_hdf5(path: Path, hints: Hints) -> anndata.AnnData:
+    """An h5ad, loom or Cell Ranger file, whichever its content shows it to be."""
+    if not h5py.is_hdf5(path):
+        raise ValueError("its content is not HDF5")
+    with h5py.File(path) as file:
+        if {"matrix", "row_attrs", "col_attrs"} <= file.keys():
+            return _read_loom(file)
+        _check_items(_items(file))
+        if any(map(_tenx.holds_matrix, file.values())):
+            return _tenx.read_h5(file, hints)
+        if not {"obs", "var"} <= file.keys():
+            raise ValueError("it is HDF5, but has no obs and var tables, nor a matrix of counts")
+    return anndata.read_h5ad(path)
+
+
+def read_zarr(path: Path, hints: Hints) -> anndata.AnnData:
+    """An AnnData in a zarr folder."""
+    import zarr
+
+    def walk(group: Any) -> list[Any]:
+        arrays = [array for _, array in group.arrays()]
+        return [group, *arrays, *(item for _, inner in group.groups() for item in walk(inner))]
+
+    _check_items(walk(store := zarr.open_group(path, mode="r")))
+    return anndata.read_zarr(store)
+
+
+def read_npy(path: Path, hints: Hints) -> anndata.AnnData:
+    """A NumPy array. Mapping it first shows whether the file is as long as its header claims."""
+    mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+    if mapped.ndim != 2 or mapped.dtype.kind not in "fiub":
+        raise Refusal(f"it holds {mapped.dtype} of shape {mapped.shape}, not a table of numbers.")
+    check_claim(mapped.shape, mapped.nbytes)
+    X = np.array(mapped, mapped.dtype.newbyteorder("="))
+    rows, columns = map(unnamed, X.shape)
+    return oriented(X, rows, columns, hints, "NumPy arrays hold one observation a row")
+
+
+def _items(group: h5py.Group) -> list[Any]:
+    items: list[Any] = []
+    group.visititems(lambda _, item: items.append(item))
+    return items
+
+
+def _check_items(items: Iterable[Any]) -> None:
+    """Compression and empty chunks let a small file claim any size."""
+    n_bytes = 0
+    for item in items:
+        if hasattr(item, "dtype"):
+            n_bytes += math.prod(item.shape or ()) * item.dtype.itemsize
+        elif "shape" in item.attrs:
+            check_claim(np.ravel(item.attrs["shape"]).tolist())
+    check_claim((), n_bytes)
+
+
+def _read_loom(file: h5py.File) -> anndata.AnnData:
+    """Loom holds genes in rows, densely, with a group of attributes for each axis."""
+    shape = file["matrix"].shape
+    check_claim(shape)
+    _check_items([*_items(file["row_attrs"]), *_items(file["col_attrs"])])
+    var, varm = _attributes(file["row_attrs"], shape[0], ("Gene", "var_names", "gene_name"))
+    obs, obsm = _attributes(file["col_attrs"], shape[1], ("CellID", "obs_names", "cell_id"))
+    layers = {name: _transposed(layer) for name, layer in file.get("layers", {}).items()}
+    X = _transposed(file["matrix"])
+    return anndata.AnnData(X, obs=obs, var=var, obsm=obsm, varm=varm, layers=layers)
+
+
+def _transposed(matrix: h5py.Dataset) -> sparse.csr_matrix:
+    n_rows, width = matrix.shape
+    if n_rows * width > 2**30 + 10**4 * matrix.id.get_storage_size():
+        raise Refusal(f"its header claims {n_rows:,} x {width:,} values, which it does not hold.")
+    chunk = matrix.chunks[0] if matrix.chunks else 1
+    spans = blocks(-(-n_rows // chunk), _BLOCK_ENTRIES // max(1, width * chunk))
+    parts = [compress(matrix[span.start * chunk : span.stop * chunk]) for span in spans]
+    return sparse.vstack(parts, format="csr").T.tocsr()
+
+
+def _attributes(
+    group: h5py.Group, size: int, keys: tuple[str, ...]
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    found = {
+        name: item.asstr("utf-8")[()] if h5py.check_string_dtype(item.dtype) else item[()]
+        for name, item in group.items()
+    }
+    if wrong := [name for name, values in found.items() if len(values) != size]:
+        raise Refusal(f"its matrix has {size:,} entries along an axis, but {wrong[0]} does not.")
+    key = next((key for key in keys if key in found), None)
+    names = pd.Index(found.pop(key) if key else range(size)).astype(str)
+    table = pd.DataFrame({k: values for k, values in found.items() if values.ndim == 1}, names)
+    return storable_names(table), {k: values for k, values in found.items() if values.ndim > 1}

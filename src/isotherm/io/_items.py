@@ -1,0 +1,193 @@
+"""A model's state as a flat list of JSON items and arrays, and back."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+# The only classes that a file can name. The keys are part of the format; the homes may move.
+CLASSES = {
+    "Atlas": "pipeline._atlas.Atlas",
+    "CountDenoiser": "denoise._counts.CountDenoiser",
+    "CountDenoiser.Chooser": "denoise._counts._Chooser",
+    "CountDenoiser.Reader": "denoise._counts._Reader",
+    "CountDenoiser.Scales": "denoise._blend.Scales",
+    "CountDenoiser.Splitter": "denoise._molecules.Splitter",
+    "Graph": "graph._graph.Graph",
+    "Kernel": "graph._kernel.Kernel",
+    "MAGIC": "denoise._magic.MAGIC",
+    "MELD": "compare._meld.MELD",
+    "Matrix": "core._matrix.Matrix",
+    "Neighbors": "graph._neighbors.Neighbors",
+    "PHATE": "embed._phate.PHATE",
+    "Projection": "core._pca.Projection",
+    "Space": "graph._neighbors.Space",
+    "VertexFrequencyCluster": "compare._vertex_frequency.VertexFrequencyCluster",
+}
+_CACHES = ("_searched",)
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+def class_name(value: Any) -> str | None:
+    """The format's name for a value's class, if it has one."""
+    home = f"{type(value).__module__}.{type(value).__qualname__}"
+    return next((name for name, known in CLASSES.items() if home == f"isotherm.{known}"), None)
+
+
+def state_of(value: Any) -> dict[str, Any]:
+    """An object's attributes, without those that it works out again by itself."""
+    return {
+        name: part
+        for name, part in vars(value).items()
+        if name not in _CACHES and not isinstance(getattr(type(value), name, None), cached_property)
+    }
+
+
+class Encoder:
+    """Each item is [kind, parts...], and refers to earlier ones as {"item": position}."""
+
+    def __init__(self) -> None:
+        self.items: list[list[Any]] = []
+        self.arrays: list[np.ndarray] = []
+        self._seen: dict[int, tuple[Any, dict[str, int]]] = {}
+
+    def encode(self, value: Any) -> Any:
+        """A JSON scalar, or a reference. What is shared in memory is stored once."""
+        if type(value) in (type(None), bool, int, str):
+            return value
+        if type(value) is float and math.isfinite(value):
+            return value
+        if id(value) not in self._seen:
+            kind, *parts = self._split(value)
+            self.items.append([kind, *map(self.encode, parts)])
+            self._seen[id(value)] = value, {"item": len(self.items) - 1}  # held, so ids stay unique
+        return self._seen[id(value)][1]
+
+    def _split(self, value: Any) -> tuple[Any, ...]:
+        match value:
+            case np.ndarray() if value.dtype == object:
+                return "objects", value.shape, *value.ravel().tolist()
+            case np.ndarray():
+                self.arrays.append(value)
+                return "array", len(self.arrays) - 1
+            case np.generic():
+                return "scalar", np.asarray(value)
+            case float():
+                return "float", str(value)
+            case list() | tuple() | set():
+                return next(k.__name__ for k in (list, tuple, set) if isinstance(value, k)), *value
+            case range():
+                return "range", value.start, value.stop, value.step
+            case dict():
+                return "dict", list(value), list(value.values())
+            case sparse.csr_array():
+                return "csr", value.data, value.indices, value.indptr, value.shape
+            case np.random.Generator():
+                return "Generator", value.bit_generator.state
+            case np.random.RandomState():
+                return "RandomState", value.get_state()
+        if name := class_name(value):
+            return "object", name, state_of(value)
+        return _split_pandas(value)
+
+
+def _split_pandas(value: Any) -> tuple[Any, ...]:
+    def values(of: Any) -> Any:
+        return of.to_numpy() if isinstance(of.dtype, np.dtype) else of.array
+
+    match value:
+        case pd.DataFrame():
+            return "DataFrame", value.index, value.columns, *(values(x) for _, x in value.items())
+        case pd.Series():
+            return "Series", values(value), value.index, value.name
+        case pd.RangeIndex():
+            return "RangeIndex", range(value.start, value.stop, value.step), value.name
+        case pd.MultiIndex():
+            return "MultiIndex", *map(value.get_level_values, range(value.nlevels))
+        case pd.Index():
+            return "Index", values(value), value.name
+        case pd.Categorical():
+            return "Categorical", value.codes, value.categories, value.ordered
+        case pd.arrays.IntervalArray():
+            return "Intervals", value.left, value.right, value.closed
+        case pd.api.extensions.ExtensionArray() if value.dtype.kind in "iufbOU":
+            kind = None if isinstance(value.dtype, pd.StringDtype) else value.dtype.name
+            return "Nullable", value.to_numpy(object, na_value=None), kind
+    raise TypeError(
+        f"{value!r} cannot be saved, since a file holds data and no code. Name a metric instead of "
+        "passing a function, and give labels as text or numbers."
+    )
+
+
+def decode(root: Any, items: list[list[Any]], read_array: Callable[[int], np.ndarray]) -> Any:
+    """Build the items in order, and return the one that `root` refers to."""
+    builders = _BUILDERS | {"array": read_array}
+    built: list[Any] = []
+    for kind, *parts in items:
+        built.append(builders[kind](*(built[x["item"]] if type(x) is dict else x for x in parts)))
+    return built[root["item"]]
+
+
+def _object(name: str, state: dict[str, Any]) -> Any:
+    if name not in CLASSES:
+        raise ValueError(f"it holds a {name}, which this isotherm lacks. A newer one may read it")
+    module, _, attribute = CLASSES[name].rpartition(".")
+    built = object.__new__(getattr(import_module(f"isotherm.{module}"), attribute))
+    vars(built).update(state)
+    return built
+
+
+def _csr(data: Any, indices: Any, starts: Any, shape: tuple[int, int]) -> sparse.csr_array:
+    matrix = sparse.csr_array((data, indices, starts), shape)
+    matrix.check_format()
+    return matrix
+
+
+def _generator(state: dict[str, Any]) -> np.random.Generator:
+    bits = getattr(np.random, _BIT_GENERATORS[_BIT_GENERATORS.index(state["bit_generator"])])()
+    bits.state = state
+    return np.random.Generator(bits)
+
+
+def _random_state(state: tuple[Any, ...]) -> np.random.RandomState:
+    generator = np.random.RandomState()
+    generator.set_state(state)
+    return generator
+
+
+def _series(values: Any, index: Any = None, name: Any = None) -> pd.Series:
+    return pd.Series(values, index, values.dtype, name)
+
+
+def _frame(index: pd.Index, columns: pd.Index, *values: Any) -> pd.DataFrame:
+    table = pd.DataFrame(dict(enumerate(map(_series, values))), pd.RangeIndex(len(index)))
+    return table.set_axis(index).set_axis(columns, axis=1)
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "objects": lambda shape, *values: np.fromiter(values, object, len(values)).reshape(shape),
+    "scalar": lambda array: array[()],
+    "float": float,
+    "list": lambda *values: list(values),
+    "tuple": lambda *values: values,
+    "set": lambda *values: set(values),
+    "range": range,
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "csr": _csr,
+    "Generator": _generator,
+    "RandomState": _random_state,
+    "object": _object,
+    "DataFrame": _frame,
+    "Series": _series,
+    "RangeIndex": lambda span, name: pd.RangeIndex(span, name=name),
+    "MultiIndex": lambda *levels: pd.MultiIndex.from_arrays(levels),
+    "Index": lambda values, name: pd.Index(values, values.dtype, name=name, tupleize_cols=False),
+    "Categorical": pd.Categorical.from_codes,
+    "Intervals": pd.arrays.IntervalArray.from_arrays,
+    "Nullable": lambda values, kind: pd.Series(values, dtype=kind).array,
+}

@@ -1,0 +1,237 @@
+"""Where a table lies in a text file: its separator, header, first row and decimal mark."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from isotherm.io._reading import Refusal
+
+MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"})
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?[iI]nf", re.ASCII)
+KEY_NAME = re.compile(
+    r"(?i)(cell|barcode|gene|feature|symbol|sample|file|path|input|name|id|index)s?"
+    r"([_. ]?(id|name|symbol|barcode))?|id_ref|x|\.\.\.1|unnamed: 0|"
+)
+
+_SEPARATORS = "\t;,| "
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?A]$)|!|\^(?=[A-Z]+ = )")  # but not Excel's #N/A or #REF!
+_SAMPLE_CHARACTERS, _SAMPLE_ROWS = 2**17, 12
+_SCORED_FIELDS = 200
+_NARROW = 3  # columns, as few as a title with a comma in it has
+
+Opener = Callable[[], pa.NativeFile]
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The start of a table, below any title.
+
+    Attributes
+    ----------
+    rows
+        The first rows, the header among them, all of one width. A short header is filled out.
+    lines
+        How many lines of the file come before each of them.
+    commented
+        The last comment above the rows, if it is as wide as they are and so may be their header.
+    """
+
+    separator: str
+    rows: list[Row]
+    lines: list[int]
+    commented: Row | None
+
+    @classmethod
+    def of(cls, source: Opener) -> "Layout":
+        """Work the layout out from the first lines."""
+        lines = _first_lines(source)
+        splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
+        scores = {separator: _fit(rows) for separator, rows in splits.items()}
+        if any(scores[separator][0] for separator in _SEPARATORS.strip(" ")):
+            del scores[" "]  # labels hold spaces
+        separator = max(scores, key=scores.__getitem__)
+        if not scores[separator][0]:
+            raise Refusal("it holds no table: no two lines have two or more columns.")
+        found = splits[separator]
+        table = [(line, row) for line, row in found if not is_comment(row[0])]
+        width = _width([row for _, row in table])
+        table = _from_header(table, width)
+        above = [row for line, row in found if line < table[0][0]]
+        commented = above[-1] if above and above[-1][0].startswith("#") else []
+        commented = [commented[0].lstrip("# "), *commented[1:]] if commented else []
+        return cls(
+            separator,
+            [row for _, row in table],
+            [line for line, _ in table],
+            commented if len(commented) == width and all(commented[1:]) else None,
+        )
+
+    def decimal(self, first_row: int) -> str:
+        """The decimal mark of the rows from there on."""
+        fields = set(chain.from_iterable(self.rows[first_row:]))
+        usual, other = ",." if self.separator == ";" else ".,"
+        marked = {
+            mark: [text for text in fields if mark in text and NUMBER.fullmatch(text)]
+            for mark in ",."
+        }
+        if not marked[other] or len(marked[usual]) > len(marked[other]):
+            return usual
+        if all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text) for text in marked[other]):
+            raise Refusal(
+                f"{min(marked[other])!r} could be thousands or a decimal. Save the numbers without "
+                "thousands separators, or with another number of decimals."
+            )
+        return other
+
+    def batches(
+        self, source: Opener, first_row: int, types: list[pa.DataType], decimal: str = "."
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows from there to the end of the file, in blocks. Columns are named by position."""
+        names, ragged = list(map(str, range(len(types)))), []
+
+        def judge(row: Any) -> str:
+            text = row.text.strip(f'{self.separator}" \t\r\n\x1a\xa0')
+            if text and not is_comment(text):
+                ragged.append(row)
+            return "error" if ragged else "skip"
+
+        # Each block costs a fixed time a column, so a wide table needs large ones.
+        block_size = min(max(2**22, 1000 * len(types)), 2**26)
+        try:
+            with source() as stream:
+                yield from arrow_csv.open_csv(
+                    stream,
+                    read_options=arrow_csv.ReadOptions(
+                        column_names=names,
+                        skip_rows=self.lines[first_row],
+                        block_size=block_size,
+                        use_threads=False,
+                    ),
+                    parse_options=arrow_csv.ParseOptions(
+                        delimiter=self.separator, newlines_in_values=True, invalid_row_handler=judge
+                    ),
+                    convert_options=arrow_csv.ConvertOptions(
+                        column_types=dict(zip(names, types, strict=True)),
+                        null_values=[*MISSING, " "],
+                        decimal_point=decimal,
+                    ),
+                )
+        except pa.ArrowInvalid as error:
+            if ragged:
+                raise Refusal(
+                    f"the row that starts {ragged[0].text[:40]!r} has "
+                    f"{ragged[0].actual_columns:,} fields, but the table has {len(types):,}."
+                ) from None
+            if "UTF8" in str(error):
+                raise UnicodeDecodeError("utf-8", b"", 0, 0, str(error)) from None
+            raise
+
+
+def is_comment(field: str) -> bool:
+    """Whether a line that starts so is a remark. A row may be numbered "#1"."""
+    return bool(_COMMENT.match(field)) and not re.fullmatch(r"#\d+", field)
+
+
+def clean(text: pd.Series) -> pd.Series:
+    """Text without the spaces around it, and with missing values as such."""
+    text = text.astype(object).str.strip()
+    return text.where(~text.isin(MISSING))
+
+
+def _first_lines(source: Opener) -> list[str]:
+    lines, size, n_rows = [], 0, 0
+    with io.TextIOWrapper(io.BufferedReader(source()), "utf-8-sig", newline="") as text:
+        for line in text:
+            lines.append(line)
+            if not is_comment(line) and line.strip(_SEPARATORS + "\r\n"):
+                size, n_rows = size + len(line), n_rows + 1
+            if size > _SAMPLE_CHARACTERS and n_rows >= _SAMPLE_ROWS:
+                break
+    if not n_rows:
+        raise Refusal("it is empty.")
+    if "\0" in lines[0]:
+        raise UnicodeDecodeError("utf-8", b"", 0, 0, "binary")
+    return lines
+
+
+def _split(lines: list[str], separator: str) -> list[tuple[int, Row]]:
+    """Each row that is not blank, with the number of lines before it."""
+    if not any(separator in line for line in lines):
+        return []
+    reader, rows, line = csv.reader(lines, delimiter=separator), [], 0
+    try:
+        for row in reader:
+            if any(fields := list(map(str.strip, row))):
+                rows.append((line, fields))
+            line = reader.line_num
+    except csv.Error:
+        return []
+    return rows
+
+
+def _width(rows: list[Row]) -> int:
+    counts = Counter(len(row) for row in rows if len(row) > 1)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _fit(found: list[tuple[int, Row]]) -> tuple[int, int]:
+    """How many rows a separator cuts to one width, and how many numbers it lays bare."""
+    rows = [row for _, row in found if not is_comment(row[0])]
+    width = _width(rows)
+    rows = [row for row in rows if max(2, width - 1) <= len(row) <= width]
+    if 2 * len(rows) < len(found) - sum(is_comment(row[0]) for _, row in found) - 4:
+        return 0, 0
+    fields = chain.from_iterable(row[:_SCORED_FIELDS] for row in rows[-_SAMPLE_ROWS:])
+    return len(rows), sum(bool(NUMBER.fullmatch(field)) for field in fields)
+
+
+def _from_header(table: list[tuple[int, Row]], width: int) -> list[tuple[int, Row]]:
+    """The rows from the first that names most columns, which no title does."""
+    full = [row for _, row in table if len(row) == width]
+    used = [j for j, column in enumerate(zip(*full[-_SAMPLE_ROWS:], strict=True)) if any(column)]
+    has_spare_end = width - 1 not in used
+
+    def filled_out(row: Row) -> Row:
+        if len(row) == width - 1:  # R leaves out the corner
+            return [*row, ""] if has_spare_end else ["", *row]
+        return row[:width] if not any(row[width:]) else row
+
+    def could_be_header(row: Row) -> bool:
+        row = filled_out(row)
+        return len(row) == width and sum(bool(row[j]) for j in used[1:]) >= 0.6 * len(used[1:])
+
+    candidates = [i for i, (_, row) in enumerate(table[:100]) if could_be_header(row)]
+    if not candidates:
+        raise Refusal("no row names most of its columns.")
+    start = candidates[0]
+    is_short = len(table[start][1]) < width
+    if len(used) <= _NARROW or (is_short and len(used) <= 3 * _NARROW):
+        keyed = [i for i in candidates[:4] if _is_keyed(table[i][1], width, used)]
+        is_prose = is_short and any(" " in field for field in table[start][1])
+        start = keyed[0] if keyed else candidates[min(is_prose, len(candidates) - 1)]
+    body = [(line, row) for line, row in table[start + 1 :] if len(row) == width]
+    ragged = [row for _, row in table[start + 1 :] if len(row) != width]
+    if ragged:
+        raise Refusal(
+            f"the row that starts {ragged[0][0][:40]!r} has {len(ragged[0]):,} fields, but the "
+            f"table has {width:,}."
+        )
+    return [(table[start][0], filled_out(table[start][1])), *body]
+
+
+def _is_keyed(row: Row, width: int, used: list[int]) -> bool:
+    """Whether a row is sure to be a header, by an empty corner or a word such as "sample"."""
+    return len(row) == width and any(
+        KEY_NAME.fullmatch(row[j]) and (len(row[j]) > 1 or (j == used[0] and not row[j]))
+        for j in used
+    )
