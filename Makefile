@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark benchmark-files
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -19,6 +19,10 @@ lint: .venv/lint.installed
 
 benchmark: .venv/base.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+benchmark-files: .venv/test.installed
+	$(INSTALL) . loompy openpyxl
+	PYTHONPATH=tests $(BIN)/python benchmarks/reading_and_drawing.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

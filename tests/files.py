@@ -49,8 +49,15 @@ def tenx_h5(path, **tables):
             text = {"barcodes": table.index.tolist(), "genes": ids, "gene_names": genes}
             if name == "matrix":
                 kinds = ["Antibody Capture" if "CD" in g else "Gene Expression" for g in genes]
-                features = {"id": ids, "name": genes, "feature_type": kinds, "genome": ["hg"] * len(genes)}
-                text = {"barcodes": text["barcodes"]} | {f"features/{k}": v for k, v in features.items()}
+                features = {
+                    "id": ids,
+                    "name": genes,
+                    "feature_type": kinds,
+                    "genome": ["hg"] * len(genes),
+                }
+                text = {"barcodes": text["barcodes"]} | {
+                    f"features/{k}": v for k, v in features.items()
+                }
             for key, values in text.items():
                 file[f"{name}/{key}"] = np.array(values, "S")
             for key in ("data", "indices", "indptr"):
@@ -66,7 +73,9 @@ def fcs(path, table, bits=None, order=">", keywords=None, end_slip=0, version="3
     else:
         byteorder = "big" if order == ">" else "little"
         rows = table.to_numpy().tolist()
-        data = b"".join(x.to_bytes(b // 8, byteorder) for r in rows for x, b in zip(r, bits, strict=True))
+        data = b"".join(
+            x.to_bytes(b // 8, byteorder) for r in rows for x, b in zip(r, bits, strict=True)
+        )
     text = {
         "$BYTEORD": "4,3,2,1" if order == ">" else "1,2,3,4",
         "$DATATYPE": "F" if bits is None else "I",
@@ -77,10 +86,17 @@ def fcs(path, table, bits=None, order=">", keywords=None, end_slip=0, version="3
     for j, name in enumerate(table.columns, 1):
         channel, _, stain = name.partition("|")
         width = 32 if bits is None else bits[j - 1]
-        text |= {f"$P{j}N": channel, f"$P{j}B": width, f"$P{j}E": "0,0", f"$P{j}R": 2 ** min(18, width)}
+        text |= {
+            f"$P{j}N": channel,
+            f"$P{j}B": width,
+            f"$P{j}E": "0,0",
+            f"$P{j}R": 2 ** min(18, width),
+        }
         text |= {f"$P{j}S": stain} if stain else {}
     body = ("\f" + "".join(f"{k}\f{v}\f" for k, v in (text | (keywords or {})).items())).encode()
     start = 58 + len(body)
     offsets = 58, start - 1, start, start + len(data) - 1 + end_slip, 0, 0
-    path.write_bytes(f"FCS{version}    ".encode() + b"".join(b"%8d" % x for x in offsets) + body + data)
+    path.write_bytes(
+        f"FCS{version}    ".encode() + b"".join(b"%8d" % x for x in offsets) + body + data
+    )
     return path

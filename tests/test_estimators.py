@@ -264,3 +264,15 @@ def test_sparse_input_is_never_made_dense(model):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.7 * 4 * np.prod(shape)
+
+
+@pytest.mark.parametrize("container", [named, sparse.csr_array])
+def test_a_saved_model_gives_identical_results(model, container, tmp_path):
+    fit(model, container(COUNTS[::2]), LABELS[::2])
+    iso.save(model, tmp_path / "model")
+    loaded, new = iso.load(tmp_path / "model"), container(COUNTS[1::2])
+    method = "transform" if hasattr(model, "transform") else "predict"
+    assert_array_equal(getattr(loaded, method)(new), getattr(model, method)(new))
+    assert loaded.get_params() == model.get_params()
+    for name in (name for name in vars(model) if name.endswith("_") and name != "graph_"):
+        assert_array_equal(getattr(loaded, name), getattr(model, name))

@@ -1,8 +1,13 @@
 from io import BytesIO
 
+import anndata
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.image import imread
 from numpy.testing import assert_allclose
+from scipy import ndimage
 
 import isotherm as iso
 
@@ -55,3 +60,70 @@ def test_a_missing_step_or_gene_is_named(cells, result):
         iso.pl.phate(cells)
     with pytest.raises(KeyError, match="Did you mean 'gene3'"):
         iso.pl.phate(result, "GENE3")
+
+
+def pixels(ax):
+    ax.figure.savefig(image := BytesIO(), dpi=100)
+    image.seek(0)
+    return ndimage.uniform_filter(imread(image)[..., :3], (9, 9, 1))
+
+
+@pytest.mark.parametrize("width", [2, 3])
+@pytest.mark.parametrize("color", [None, "side", "height"])
+def test_many_cells_look_as_they_would_as_markers(width, color):
+    points = np.random.default_rng(0).random((60_000, width)) ** 2
+    points = points[(points[:, 0] < 0.8) | (points[:, 1] < 0.1)]
+    obs = pd.DataFrame({"side": points[:, 0] > 0.3, "height": points[:, 1]})
+    cells = anndata.AnnData(obs=obs.rename(str), obsm={"X_phate": points})
+    fast, slow = (iso.pl.phate(cells, color, s=9, **style) for style in ({}, {"marker": "o"}))
+    assert (len(fast.collections), len(slow.collections)) == (0, 1)
+    assert (np.abs(pixels(fast) - pixels(slow)).max(axis=2) > 0.3).mean() < 0.002
+    for kind in ("pdf", "svg"):
+        fast.figure.savefig(BytesIO(), format=kind)
+
+
+def test_a_gene_trend_follows_the_truth_and_few_values_get_their_means():
+    rng = np.random.default_rng(0)
+    obs = pd.DataFrame({"time": rng.random(4000), "day": np.arange(4000) % 4}).rename(str)
+    truth = np.column_stack([np.sin(4 * obs["time"]), obs["day"]])
+    cells = anndata.AnnData(truth + rng.normal(0, 0.5, truth.shape), obs)
+    x, y = iso.pl.gene_trends(cells, "0", "time").lines[0].get_data()
+    assert_allclose(y[20:-20], np.sin(4 * x[20:-20]), atol=0.08)
+    ax = iso.pl.gene_trends(cells, "1", "day")
+    groups = pd.Series(cells.X[:, 1]).groupby(obs["day"].to_numpy())
+    assert_allclose(ax.lines[0].get_ydata(), groups.mean())
+    top = ax.collections[0].get_paths()[0].vertices[:, 1].max()
+    assert top == pytest.approx(groups.mean()[3] + 2 * groups.sem()[3])
+    assert len(iso.pl.gene_trends(cells, ["0", "1"], "time", groupby="day").lines) == 8
+
+
+def test_proportions_are_each_samples_shares(result):
+    ax = iso.pl.proportions(result, "branch", "sample", "condition")
+    expected = pd.crosstab(result.obs["sample"], result.obs["branch"], normalize="index")
+    assert_allclose(
+        np.concatenate([x.get_offsets()[:, 0] for x in ax.collections]), expected.to_numpy().ravel()
+    )
+    with pytest.raises(ValueError, match="A sample has one condition"):
+        iso.pl.proportions(result, "sample", "branch", "condition")
+
+
+def test_fold_changes_by_group(result):
+    tested = iso.tl.abundance_test(result, "condition", "sample", copy=True)
+    x, y = np.vstack(
+        [x.get_offsets() for x in iso.pl.abundance_by_group(tested, "branch").collections]
+    ).T
+    expected = tested.obs.groupby("branch", observed=True)["abundance_log2_fold_change"].mean()
+    assert_allclose(pd.Series(x).groupby(np.rint(y)).mean(), expected)
+
+
+def test_diagnostics_draw_on_the_given_axes(result):
+    time, error, sizes = Figure().subplots(3)
+    assert iso.pl.diffusion_time(result, ax=time) is time
+    assert time.lines[1].get_xdata() == result.uns["phate"]["t"]
+    assert iso.pl.denoising_error(result, ax=error) is error
+    blend = error.lines[-1].get_ydata()[0]
+    assert blend < min(0, error.lines[0].get_ydata()[0])
+    assert iso.pl.cells_per_sample(result, "sample", "condition", ax=sizes) is sizes
+    assert [bar.get_width() for bar in sizes.patches] == result.obs["sample"].value_counts(
+        sort=False
+    ).tolist()

@@ -23,6 +23,8 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: .ci/run
+        env:
+          CHROMIUM: /usr/bin/google-chrome # Ubuntu's own chromium is a snap
 
   oldest:
     runs-on: ubuntu-latest
@@ -35,7 +37,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install uv
-      - run: uv pip install --system --resolution lowest-direct --no-build -r pyproject.toml
+      - run: uv pip install --system --resolution lowest-direct --only-binary :all: --no-binary flowio -r pyproject.toml
       # Newer releases of these two warn about the oldest scikit-learn and matplotlib.
-      - run: uv pip install --system . "pytest<9" "pyparsing<3.3"
+      - run: uv pip install --system . "pytest<9" "pyparsing<3.3" xlsxwriter
       - run: pytest

@@ -1,6 +1,7 @@
 """Reading data, and writing results so that nothing is ever half-written."""
 
 from isotherm.io._csv import write_csv
+from isotherm.io._h5ad import write_h5ad
 from isotherm.io._labels import read_labels
 from isotherm.io._models import load, save
 from isotherm.io._output import check_output, output_folder
@@ -19,4 +20,5 @@ __all__ = [
     "spare_key",
     "storable",
     "write_csv",
+    "write_h5ad",
 ]

@@ -110,7 +110,7 @@ def join_cells(adata: AnnData, table: pd.DataFrame, only_listed: bool) -> AnnDat
 
     keys = {id(ours): match_key(ours) for ours, _, _ in options}
     best = max(options, key=promise, default=None)
-    if is_unnamed and (best is None or set(best[1]) - set(adata.obs_names)):
+    if is_unnamed and (best is None or set(best[1]) != set(adata.obs_names)):
         if len(table) != adata.n_obs:
             raise ValueError(
                 f"The {adata.n_obs:,} cells have no names, so the metadata needs a row for each, "

@@ -22,14 +22,14 @@ from isotherm._annotated import (
     representation,
     values,
 )
-from isotherm.core import Matrix, Projection, as_labels, examples, sparse_product, working
-from isotherm.embed import PHATE
+from isotherm.core import Matrix, Projection, examples, members, sparse_product, working
+from isotherm.embed import PHATE, novelty
 from isotherm.graph import Index, Kernel, Space, align_onto
 from isotherm.pipeline._merge import add_keys
 
-_SAMPLED_CELLS = 2000
 _MAX_MISSING = 0.2
-_FAR = 1.1  # times the distance within which 99% of the map's own cells have a neighbour
+_FAR = 1.5  # times the reach
+_NOVEL = 0.1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -57,7 +57,8 @@ class Atlas:
     use_rep: str | None = None
     clusters: pd.Categorical | None = None
     likelihoods: pd.DataFrame | None = None
-    far: float = np.inf
+    reach: float = np.inf
+    """The distance within which 99% of the map's own cells have a neighbour."""
     is_fractional: bool = False
     """Whether values that were taken as they came were other than whole numbers."""
 
@@ -77,7 +78,8 @@ class Atlas:
         has_meld = "meld" in run["written"]["uns"]
         likelihoods = lookup(result, "obsm", "meld_likelihood") if has_meld else None
         is_scaled = run["values"] == "cytometry" and result.uns[ARCSINH]["is_applied"]
-        atlas = cls(
+        listed = sparse.csr_array(lookup(result, "obsp", graph["distances_key"]))
+        return cls(
             space=replace(space, is_aligned=run["params"]["batch"] is not None),
             kernel=Kernel(int(result.uns["phate"]["knn"]), PHATE().decay, None),
             points=points,
@@ -87,15 +89,10 @@ class Atlas:
             cofactors=result.uns[ARCSINH]["cofactors"][variable] if is_scaled else None,
             gene_ids=pd.Index(result.var["gene_ids"][variable].astype(str)) if has_ids else None,
             use_rep=use_rep,
+            reach=float(np.quantile(np.minimum.reduceat(listed.data, listed.indptr[:-1]), 0.99)),
             clusters=column(result, "phate_cluster").array,
             likelihoods=None if likelihoods is None else likelihoods.reset_index(drop=True),
         )
-        sample = np.arange(0, result.n_obs, 1 + result.n_obs // _SAMPLED_CELLS)
-        listed = sparse.csr_array(lookup(result, "obsp", graph["distances_key"]))[sample]
-        nearest = np.minimum.reduceat(listed.data, listed.indptr[:-1])
-        layer = ARCSINH if run["values"] == "cytometry" else run["params"]["layer"] or "X"
-        own = replace(atlas, cofactors=None, gene_ids=None)._features(result[sample], layer)[0]
-        return replace(atlas, far=_FAR * np.quantile(space.full_distances(own, nearest), 0.99))
 
     @staticmethod
     def fits(result: AnnData) -> bool:
@@ -117,7 +114,9 @@ class Atlas:
         space, points = neighbors.space, neighbors.points
         sums = points if space.projection is None else space.projection.mean * len(neighbors.nodes)
         is_fractional = not np.allclose(sums, np.rint(sums), rtol=1e-12, atol=1e-6)
+        reach = float(np.quantile(neighbors.distances[:, 0], 0.99))
         return cls(
+            reach=reach,
             space=space,
             kernel=kernel,
             points=points,
@@ -138,14 +137,16 @@ class Atlas:
     ) -> AnnData:
         """A copy of the cells that pass quality control, each among its nearest cells on the map.
 
-        Writes `obsm["X_phate"]` and `obs["map_distance"]`; for the map of a run also
-        `obs["off_map"]`, `obs["phate_cluster"]` and `obsm["meld_likelihood"]`. If the run aligned
-        batches, each input is aligned to it. Otherwise cells are placed independently.
+        Writes `obsm["X_phate"]`, `obs["map_distance"]`, and `obs["off_map"]` for cells that are far
+        from all on the map, or of a kind that it lacks. A run's map also gives
+        `obs["phate_cluster"]` and `obsm["meld_likelihood"]`. If the run aligned batches, each input
+        is aligned to it; otherwise no cell's position depends on the others.
         """
         with working(n_jobs, verbose):
             result = adata[self._passing(adata, layer or "X")].copy()
             matrix, missing = self._features(result, layer)
-            points = self._aligned(self.space.locate(matrix), result)
+            batches = self._batches(result)
+            points = self._aligned(self.space.locate(matrix), batches)
             k = min(self.kernel.n_neighbors + 1, len(self.points))
             index = Index(self.points, self.space.metric, k, None, self.space.seed)
             indices, distances = index.query(points, k)
@@ -153,8 +154,11 @@ class Atlas:
             found = AnnData(obs=pd.DataFrame(index=result.obs_names))
             found.obsm["X_phate"] = sparse_product(weights, self.positions)
             found.obs["map_distance"] = self.space.full_distances(matrix, distances[:, 0])
+            is_off = distances[:, 0] > _FAR * self.reach
+            if self.space.projection is not None:
+                is_off |= novelty(self.space.projection, matrix, batches) > _NOVEL
+            found.obs["off_map"] = is_off
         if self.clusters is not None:
-            found.obs["off_map"] = found.obs["map_distance"] > self.far
             votes = (
                 weights
                 @ sparse.eye_array(len(self.clusters.categories), format="csr")[self.clusters.codes]
@@ -253,12 +257,14 @@ class Atlas:
         joined = Matrix(sparse.hstack([sparse.csr_array(matrix.values), filler], format="csr"))
         return joined.columns(np.argsort(np.argsort(~is_present, kind="stable")))
 
-    def _aligned(self, points: np.ndarray, adata: AnnData) -> np.ndarray:
+    def _batches(self, adata: AnnData) -> np.ndarray | None:
         if not self.space.is_aligned:
-            return points
-        inputs = adata.obs["input"] if "input" in adata.obs else np.zeros(len(points))
-        codes, points = as_labels(inputs, len(points), None, "The input").codes, points.copy()
-        for code in np.unique(codes):
-            is_ranked = self.space.projection is not None
-            points[codes == code] = align_onto(points[codes == code], self.points, is_ranked, 0)
-        return points
+            return None
+        inputs = column(adata, "input") if "input" in adata.obs else np.zeros(adata.n_obs)
+        return pd.factorize(inputs, use_na_sentinel=False)[0]
+
+    def _aligned(self, points: np.ndarray, batches: np.ndarray | None) -> np.ndarray:
+        aligned, is_ranked = points.copy(), self.space.projection is not None
+        for rows in () if batches is None else members(batches):
+            aligned[rows] = align_onto(points[rows], self.points, is_ranked, self.space.seed)
+        return aligned

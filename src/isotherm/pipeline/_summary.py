@@ -1,8 +1,7 @@
 """What a run did, in plain words."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from isotherm._annotated import ARCSINH, NEIGHBORS, VARIABLE, lookup
@@ -41,7 +40,7 @@ def summarize_placed(placed: AnnData) -> str:
         lines.append(
             f"  {_count(len(missing), 'absent feature')} set to the map's mean: {examples(missing)}"
         )
-    if "off_map" in facts["written"]["obs"]:
+    if placed.obs["off_map"].any():
         lines.append(
             f"  {_count(placed.obs['off_map'].sum(), 'cell')} unlike any on the map (off_map), "
             "whose positions mean little"
@@ -163,15 +162,16 @@ def _comparison(result: AnnData) -> list[str]:
         if len(regions) > _SHOWN_REGIONS:
             lines.append(f"    and {_count(len(regions) - _SHOWN_REGIONS, 'smaller region')}")
     if "differential_expression" in found:
-        lines.append(_expression(result.uns["phate_cluster_expression"], fdr))
+        lines.append(_expression(result, found["differential_expression"], fdr))
     return lines
 
 
-def _expression(record: dict[str, Any], fdr: float) -> str:
-    table, n_untested = record["table"], record["untested"]["group"].nunique()
+def _expression(result: AnnData, table: pd.DataFrame, fdr: float) -> str:
+    table = table[table["grouping"] == "cluster"]
+    n_untested = result.uns["phate_cluster_expression"]["untested"]["group"].nunique()
     if table.empty:
         return "Expression: no cluster holds enough cells of both conditions to be tested."
-    n_changed = table["gene"][table["qvalue"] < fdr].nunique()
+    n_changed = table["gene"][table["overall_qvalue"] < fdr].nunique()
     rest = f"; {_count(n_untested, 'cluster')} lacked cells in too many samples" * bool(n_untested)
     return f"Expression: {_count(n_changed, 'gene')} changed within a cluster{rest}."
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.stats import false_discovery_control
 
 from isotherm._annotated import column, lookup
 
@@ -33,7 +34,13 @@ def tables(result: AnnData) -> dict[str, pd.DataFrame]:
         }
         if parts:
             parts = {kind: part for kind, part in parts.items() if len(part)} or parts
-            found[name] = pd.concat(parts, names=["grouping"]).reset_index("grouping")
+            found[name] = (
+                pd.concat(parts, names=["grouping"]).reset_index("grouping").reset_index(drop=True)
+            )
+    if (genes := found.get("differential_expression")) is not None:
+        # Counting genes that any cluster calls would find some in every null experiment.
+        pvalues = genes.groupby(["grouping", "contrast"], observed=True)["pvalue"]
+        genes["overall_qvalue"] = pvalues.transform(false_discovery_control).to_numpy()
     if "abundance" in written:
         found["regions"] = _regions(result.uns["abundance"]["regions"], found["markers"])
     return found

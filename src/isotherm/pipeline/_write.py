@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from isotherm import pl, report
 from isotherm.core import progress, working
-from isotherm.io import output_folder, save, write_csv
+from isotherm.io import output_folder, save, write_csv, write_h5ad
 from isotherm.pipeline._atlas import Atlas
 from isotherm.pipeline._summary import summarize
 from isotherm.pipeline._tables import TABLES, cell_table, tables
@@ -33,7 +33,7 @@ def write(
     run, found = result.uns["run"], tables(result)
     overview = partial(pl.overview, result, genes=run["genes"], control=run["params"]["control"])
     writers: dict[str, Writer] = {
-        "result.h5ad": partial(_write_h5ad, result),
+        "result.h5ad": partial(write_h5ad, result),
         **{f"{name}.csv": partial(write_csv, table) for name, table in found.items()},
         "map.png": partial(_write_figure, overview),
         "report.html": partial(report.write, result, found, summarize(result)),
@@ -55,8 +55,8 @@ def write_placed(
 
     def draw() -> Figure:
         figure = Figure((12, 5), layout="constrained")
-        colors = [key for key in ("phate_cluster", "map_distance") if key in placed.obs]
-        titles = {"phate_cluster": "New cells, by cluster", "map_distance": "Distance from the map"}
+        colors = [key for key in ("phate_cluster", "off_map") if key in placed.obs]
+        titles = {"phate_cluster": "New cells, by cluster", "off_map": "Unlike any cell on the map"}
         for place, color in enumerate(colors, 1):
             ax = figure.add_subplot(1, len(colors), place)
             pl.embedding(placed, "phate", color, title=titles[color], behind=atlas.positions, ax=ax)
@@ -64,7 +64,7 @@ def write_placed(
 
     cells = cell_table(placed, placed.uns["project"]["written"])
     writers: dict[str, Writer] = {
-        "result.h5ad": partial(_write_h5ad, placed),
+        "result.h5ad": partial(write_h5ad, placed),
         "cells.csv": partial(write_csv, cells),
         "map.png": partial(_write_figure, draw),
     }
@@ -80,11 +80,6 @@ def _write_all(
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # the boxes show it
                 writer(staged / name)
     return [folder / name for name in sorted(writers)]
-
-
-def _write_h5ad(adata: anndata.AnnData, path: Path) -> None:
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        adata.write_h5ad(path)
 
 
 def _write_figure(draw: Callable[[], Figure], path: Path) -> None:

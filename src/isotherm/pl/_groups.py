@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from isotherm._annotated import column
 from isotherm.core import as_labels, examples
@@ -41,7 +41,8 @@ def proportions(
         spread = rows + height * np.linspace(-0.3, 0.3, len(own) + 2)[1:-1, None]
         ax.scatter(own, spread, 22, color=colors[code], linewidths=0, clip_on=False, zorder=3)
     name_rows(ax, list(groups.categories))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5]))
+    ax.xaxis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%")
     legend(ax, list(conditions.categories), list(colors))
     return ax
 

@@ -54,7 +54,9 @@ def embedding(
         getattr(ax, f"set_{axis}label")(
             label, labelpad=padding, fontsize=9, color="grey", parse_math=False
         )
-    ax.set_frame_on(width == 3)
+    ax.margins(0.05)
+    if width == 2:
+        ax.set_frame_on(False)
     ax.set_aspect("equal", adjustable="datalim")
     return ax
 

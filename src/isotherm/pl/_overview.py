@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from isotherm._annotated import column, find_genes, is_ours, lookup, stored_name
 from isotherm.pl._maps import DENOISED, abundance, gene_values, meld, phate
+from isotherm.pl._style import PALETTE
 
 Panel = Callable[..., Axes]
 _MAX_LEVELS = 12
@@ -25,7 +26,10 @@ def overview(adata: AnnData, *, genes: Any = None, control: Any = None) -> Figur
     points = np.asarray(lookup(adata, "obsm", "X_phate", "Run isotherm.tl.phate first."))
     panels, left_out = _condition_panels(adata, control)
     if "phate_cluster" in adata.obs:
-        panels.insert(0, partial(phate, color="phate_cluster", title="Clusters", names_on_map=True))
+        names = True if column(adata, "phate_cluster").nunique() <= len(PALETTE) else None
+        panels.insert(
+            0, partial(phate, color="phate_cluster", title="Clusters", names_on_map=names)
+        )
     has_genes = genes is not None and len(genes)
     asked = adata.var_names[find_genes(adata, genes)].tolist() if has_genes else []
     denoised = [g for key in DENOISED if key in adata.obsm for g in lookup(adata, "obsm", key)]

@@ -70,7 +70,7 @@ def legend(ax: Axes, names: Sequence[Any], marks: Sequence[Any]) -> None:
         handles,
         ["label"] * len(names),
         loc="center left",
-        bbox_to_anchor=(1, 0.5),
+        bbox_to_anchor=(1.08 if ax.name == "3d" else 1, 0.5),
         frameon=False,
         fontsize=9,
         handletextpad=0.6 * isinstance(marks[0], Line2D),

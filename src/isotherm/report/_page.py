@@ -16,7 +16,7 @@ from isotherm.report import _charts
 from isotherm.report._map import map_data
 
 _LIMIT = 14_000_000  # bytes
-_MOST_REGIONS, _MOST_CLUSTERS, _MOST_GENES = 12, 60, 20
+_MOST_REGIONS, _MOST_CLUSTERS, _MOST_GENES = 12, 60, 12
 _MARKERS = 8
 _CELL_TYPE = re.compile(r"(?i)cell[_. ]?type.*|annotation|cluster_id")
 
@@ -114,7 +114,7 @@ def _changed_genes(result: AnnData, tables: dict[str, pd.DataFrame]) -> dict[str
     if (table := tables.get("differential_expression")) is None:
         return {"n": None, "top": []}
     table = table[table["grouping"] == "cluster"]
-    called = table[table["qvalue"] < result.uns["run"]["params"]["fdr"]]
+    called = table[table["overall_qvalue"] < result.uns["run"]["params"]["fdr"]]
     best = called.sort_values("pvalue", kind="stable").drop_duplicates("gene")
     return {"n": len(best) if len(table) else None, "top": _named(best[:_MOST_GENES])}
 

@@ -70,7 +70,7 @@
     .sort((a, b) => a[0] - b[0])
     .map((pair) => pair[1]);
   const [x, y, clusters] = await Promise.all([data.x, data.y, data.layers[0].data].map(unpack));
-  const size = Math.min(8, Math.max(2.5, 300 / Math.sqrt(data.n)));
+  const size = Math.min(8, Math.max(3, 22 / data.n ** 0.18));
   const hidden = { visible: false };
   const layout = {
     xaxis: hidden,
