@@ -97,8 +97,9 @@ def stages(folder):
     _, writing = timed(partial(iso.pipeline.write, result, folder / "out"))
     size = (folder / "out" / "report.html").stat().st_size
     print(
-        f"\n100,000 x 2,000 from six gzipped Cell Ranger folders: reading {reading:.1f} s, analysis "
-        f"{analysis:.1f} s, plotting and writing {writing:.1f} s. The report is {size / 1e6:.1f} MB."
+        f"\n100,000 x 2,000 from six gzipped Cell Ranger folders: reading {reading:.1f} s, "
+        f"analysis {analysis:.1f} s, plotting and writing {writing:.1f} s. "
+        f"The report is {size / 1e6:.1f} MB."
     )
 
 

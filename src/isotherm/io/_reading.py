@@ -122,7 +122,8 @@ def make_names_unique(adata: AnnData) -> None:
     """Give repeated names the suffixes "-1", "-2" and so on, and count them."""
     for kind, axis in (("cell", "obs"), ("gene", "var")):
         table = getattr(adata, axis)
-        if n_repeats := int(table.index.duplicated().sum()):
+        if not table.index.is_unique:
+            n_repeats = int(table.index.duplicated().sum())
             getattr(adata, f"{axis}_names_make_unique")()
             adata.uns.setdefault("renamed_repeats", {})[kind] = n_repeats
             if table.index.name in table:  # a column that no longer equals it could not be written
