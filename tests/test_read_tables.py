@@ -70,6 +70,7 @@ SPELLINGS = {
     ),
     "empty first column": edit(lambda rows: ["," + row for row in rows], index_label="id"),
     "spaces": edit(lambda rows: [row.replace(",", ", ") for row in rows]),
+    "totals": lambda table: pd.concat([table, table.sum().to_frame("Total").T]).to_csv(),
     "row numbers": lambda table: table.rename_axis("id").reset_index().to_csv(),
 }
 
@@ -184,6 +185,7 @@ LONG = files.counts(6000, 12).to_csv()
             "'n.d.' is among the numbers of the column 'Gene0'",
         ),
         ("id\ta\tb\nAAAAAAAAAA\t1,234\t5\nCCCCCCCCCC\t3\t12,500\n", "'1,234' could be thousands"),
+        ((TABLE * 1000.5).map("{:,}".format).to_csv(), "'1,000.5' could be thousands"),
         (TABLE.to_csv().encode("utf-16"), "not UTF-8"),
         (TABLE.rename(columns={"Gene1": "µ"}).to_csv().encode("cp1252"), "not UTF-8"),
         (LONG.encode() + b"\xb5" + b",0" * 12, "not UTF-8"),

@@ -89,6 +89,13 @@ def test_labels_keep_their_meaning():
         assert obs[name].tolist() == sheet[name].tolist()
 
 
+def test_thousands_separators_matter_only_in_a_column_that_is_used():
+    sheet = saved(SHEET.assign(cells=["5,234", "980", "1,200", "7"]).to_csv(index=False))
+    assert iso.read("runs", samples=sheet, labels=["age"]).obs["cells"].iloc[0] == "5,234"
+    with pytest.raises(ValueError, match="in the column 'cells' could be thousands"):
+        iso.read("runs", samples=sheet, labels=["cells"])
+
+
 def test_lanes_of_one_sample_and_samples_within_one_file():
     lanes = SHEET.rename(columns={"sample": "file"}).assign(Sample=["a", "a", "b", "b"])
     assert iso.read("runs", samples=lanes).obs["sample"].tolist() == ["a"] * 20 + ["b"] * 20

@@ -1,7 +1,6 @@
 """Stores of arrays: h5ad, zarr, loom and NumPy."""
 
 import math
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +26,10 @@ def read_hdf5(path: Path, hints: Hints) -> anndata.AnnData:
     with h5py.File(path) as file:
         if {"matrix", "row_attrs", "col_attrs"} <= file.keys():
             return _read_loom(file)
-        _check_items(_items(file))
-        if any(map(_tenx.holds_matrix, file.values())):
-            return _tenx.read_h5(file, hints)
+        _check_hdf5(file)
         if not {"obs", "var"} <= file.keys():
+            if any(map(_tenx.holds_matrix, file.values())):
+                return _tenx.read_h5(file, hints)
             raise ValueError("it is HDF5, but has no obs and var tables, nor a matrix of counts")
     return anndata.read_h5ad(path)
 
@@ -39,11 +38,7 @@ def read_zarr(path: Path, hints: Hints) -> anndata.AnnData:
     """An AnnData in a zarr folder."""
     import zarr
 
-    def walk(group: Any) -> list[Any]:
-        arrays = [array for _, array in group.arrays()]
-        return [group, *arrays, *(item for _, inner in group.groups() for item in walk(inner))]
-
-    _check_items(walk(store := zarr.open_group(path, mode="r")))
+    check_claim((), _zarr_bytes(store := zarr.open_group(path, mode="r")))
     return anndata.read_zarr(store)
 
 
@@ -58,28 +53,33 @@ def read_npy(path: Path, hints: Hints) -> anndata.AnnData:
     return oriented(X, rows, columns, hints, "NumPy arrays hold one observation a row")
 
 
-def _items(group: h5py.Group) -> list[Any]:
-    items: list[Any] = []
-    group.visititems(lambda _, item: items.append(item))
-    return items
-
-
-def _check_items(items: Iterable[Any]) -> None:
+def _check_hdf5(group: h5py.Group) -> None:
     """Compression and empty chunks let a small file claim any size."""
-    n_bytes = 0
-    for item in items:
-        if hasattr(item, "dtype"):
-            n_bytes += math.prod(item.shape or ()) * item.dtype.itemsize
-        elif "shape" in item.attrs:
-            check_claim(np.ravel(item.attrs["shape"]).tolist())
-    check_claim((), n_bytes)
+    sizes = []
+
+    def visit(name: bytes) -> None:  # in h5py's lower layer, which is several times faster
+        item = h5py.h5o.open(group.id, name)
+        if isinstance(item, h5py.h5d.DatasetID):
+            sizes.append(math.prod(item.shape or ()) * item.get_type().get_size())
+        elif h5py.h5a.exists(item, b"shape"):
+            check_claim(np.ravel(group[name].attrs["shape"]).tolist())
+
+    h5py.h5o.visit(group.id, visit)
+    check_claim((), sum(sizes))
+
+
+def _zarr_bytes(group: Any) -> int:
+    check_claim(group.attrs.get("shape", ()))
+    own = sum(math.prod(array.shape) * array.dtype.itemsize for _, array in group.arrays())
+    return own + sum(_zarr_bytes(inner) for _, inner in group.groups())
 
 
 def _read_loom(file: h5py.File) -> anndata.AnnData:
     """Loom holds genes in rows, densely, with a group of attributes for each axis."""
     shape = file["matrix"].shape
     check_claim(shape)
-    _check_items([*_items(file["row_attrs"]), *_items(file["col_attrs"])])
+    _check_hdf5(file["row_attrs"])
+    _check_hdf5(file["col_attrs"])
     var, varm = _attributes(file["row_attrs"], shape[0], ("Gene", "var_names", "gene_name"))
     obs, obsm = _attributes(file["col_attrs"], shape[1], ("CellID", "obs_names", "cell_id"))
     layers = {name: _transposed(layer) for name, layer in file.get("layers", {}).items()}

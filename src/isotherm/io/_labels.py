@@ -10,7 +10,7 @@ import pyarrow as pa
 from isotherm.io import _excel
 from isotherm.io._reading import Refusal, existing, open_bytes, reading, suffix
 from isotherm.io._storable import storable
-from isotherm.io._text import NUMBER, Layout, Opener, clean, is_comment
+from isotherm.io._text import GROUPED, NUMBER, Layout, Opener, clean, decimal_mark, is_comment
 
 _CONTROL = re.compile(
     r"(?i)controls?|ctrl|ctl|wt|wild[-_ ]?type|vehicle|veh|untreated|unstim(ulated)?|dmso|pbs|mock"
@@ -48,8 +48,8 @@ def _read_delimited(source: Opener) -> pd.DataFrame:
     table = table[~table.iloc[:, 0].fillna("").map(is_comment).astype(bool)]
     for name, values in table.items():
         distinct = values.dropna().unique()
-        if all(map(NUMBER.fullmatch, distinct)) and any("," in text for text in distinct):
-            table[name] = values.str.replace(layout.decimal(first), ".")
+        if all(map(NUMBER.fullmatch, distinct)) and decimal_mark(distinct, layout.separator) == ",":
+            table[name] = values.map(lambda text: text.replace(",", "."), na_action="ignore")
     table.columns = [header[0] or "name", *header[1:]]
     is_used = (table.columns != "") | table.notna().any().to_numpy()
     return storable_names(table.loc[:, is_used].reset_index(drop=True))
@@ -77,3 +77,19 @@ def typed(values: pd.Series, decimal: str = ".") -> pd.Series:
             return numbers if numbers.count() == values.count() else values.astype("category")
     levels = sorted(distinct, key=lambda level: (not _CONTROL.fullmatch(level), level))
     return values.astype(pd.CategoricalDtype(pd.Index(levels, dtype=object)))
+
+
+def check_plain_numbers(values: pd.Series) -> None:
+    """Refuse numbers that stayed text for their thousands separators, in a column that is used."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        levels = list(map(str, values.cat.categories))
+        grouped = [
+            text
+            for text in levels
+            if GROUPED.fullmatch(text) and ("," in text or not NUMBER.fullmatch(text))
+        ]
+        if grouped and all(NUMBER.fullmatch(text) or GROUPED.fullmatch(text) for text in levels):
+            raise ValueError(
+                f"{grouped[0]!r} in the column {values.name!r} could be thousands. Write the "
+                "numbers without thousands separators, and with a decimal point."
+            )

@@ -16,7 +16,7 @@ from isotherm.core import check_choice, progress, suggest, working
 from isotherm.io import _arrays, _excel, _fcs, _folders, _tables, _tenx
 from isotherm.io._combine import combine
 from isotherm.io._join import join_cells, join_samples
-from isotherm.io._labels import read_labels, storable_names
+from isotherm.io._labels import check_plain_numbers, read_labels, storable_names
 from isotherm.io._matching import sample_name
 from isotherm.io._reading import Hints, existing, make_names_unique, reading, suffix
 
@@ -113,6 +113,8 @@ def read(
     for name in labels:
         if name not in adata.obs and name not in adata.var:
             raise KeyError(f"There is no {name!r} in obs. {suggest(name, adata.obs.columns)}")
+        if name in adata.obs:
+            check_plain_numbers(adata.obs[name])
     return adata
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
+from itertools import compress as select
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,21 @@ from isotherm.io._excel import worksheets
 from isotherm.io._labels import storable_names, typed
 from isotherm.io._orientation import CELL_LABEL, GENE_LABEL, oriented, unnamed
 from isotherm.io._reading import Hints, Refusal, check_claim, compress, note, open_bytes
-from isotherm.io._text import KEY_NAME, MISSING, NUMBER, Layout, Opener, Row, clean, is_comment
+from isotherm.io._text import (
+    GROUPED,
+    KEY_NAME,
+    MISSING,
+    NUMBER,
+    Layout,
+    Opener,
+    Row,
+    clean,
+    decimal_mark,
+    is_comment,
+)
 
 _BLOCK_ENTRIES = 2**23
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 
 
 def read_text(path: Path, hints: Hints) -> AnnData:
@@ -59,7 +72,7 @@ def _read_delimited(source: Opener, hints: Hints) -> AnnData:
     layout = Layout.of(source)
     rows, width = layout.rows, len(layout.rows[0])
     words = {field for field in set(chain.from_iterable(rows)) if not NUMBER.fullmatch(field)}
-    words -= MISSING
+    words -= MISSING | (grouped := set(filter(GROUPED.fullmatch, words)))
     text = np.array([[field in words for field in row] for row in rows])
     filled = np.array([[field not in MISSING for field in row] for row in rows])
     # Judged on the later rows, since the first may be a header and labels of the columns.
@@ -74,7 +87,13 @@ def _read_delimited(source: Opener, hints: Hints) -> AnnData:
         is_label[0] |= len(rows) > first + 5 and _is_counting(pd.Index(r[0] for r in rows[first:]))
     else:
         is_label |= ~filled.any(axis=0)
-    decimal = layout.decimal(first)
+    numbers = set(chain.from_iterable(select(row, ~is_label) for row in rows[first:]))
+    if (decimal := decimal_mark(numbers, layout.separator)) is None or numbers & grouped:
+        example = min(numbers & grouped or filter(GROUPED.fullmatch, numbers))
+        raise Refusal(
+            f"{example!r} could be thousands. Save the numbers without thousands separators or, if "
+            "these are decimals, with another number of them."
+        )
     types = [pa.string() if label else pa.float64() for label in is_label]
     try:
         X, labels = _gather(layout.batches(source, first, types, decimal), is_label)
@@ -122,7 +141,7 @@ def _is_number(kind: pa.DataType) -> bool:
 
 def _is_label_name(name: str, hints: Hints, position: int = 1) -> bool:
     """Whether a column holds labels, even if they are numbers."""
-    if name in hints.labels or not name:
+    if name in hints.labels or not name or _TOTAL.fullmatch(name):
         return True
     # Short words, such as "X" and "Id", could be genes anywhere but in the corner.
     is_key = (position == 0 or len(name) > 3) and KEY_NAME.fullmatch(name)
@@ -165,6 +184,11 @@ def _assemble(
     decimal: str = ".",
 ) -> AnnData:
     is_blank = _blank_rows(X, labels)
+    last = np.flatnonzero(~is_blank)[-1:]
+    if ends_in_total := any(
+        _TOTAL.fullmatch(str(name)) for name in labels.iloc[last, :1].to_numpy().flat
+    ):
+        is_blank[last] = True
     if is_blank.any():
         X, labels = X[~is_blank], labels[~is_blank].reset_index(drop=True)
     if header is not None:
@@ -182,6 +206,7 @@ def _assemble(
     adata = oriented(X, storable_names(rows), columns, hints)
     if len(rows.columns) and adata.n_vars:
         note(adata, f"Columns read as labels, not as measurements: {examples(rows.columns, 12)}.")
+    note(adata, *["The last row holds totals, and was left out."] * ends_in_total)
     return adata
 
 

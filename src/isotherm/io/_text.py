@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -17,6 +17,8 @@ from isotherm.io._reading import Refusal
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"})
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?[iI]nf", re.ASCII)
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' \xa0\u202f]\d{3})+([.,]\d+)?", re.ASCII)
+"""A number that may have thousands separators."""
 KEY_NAME = re.compile(
     r"(?i)(cell|barcode|gene|feature|symbol|sample|file|path|input|name|id|index)s?"
     r"([_. ]?(id|name|symbol|barcode))?|id_ref|x|\.\.\.1|unnamed: 0|"
@@ -76,23 +78,6 @@ class Layout:
             commented if len(commented) == width and all(commented[1:]) else None,
         )
 
-    def decimal(self, first_row: int) -> str:
-        """The decimal mark of the rows from there on."""
-        fields = set(chain.from_iterable(self.rows[first_row:]))
-        usual, other = ",." if self.separator == ";" else ".,"
-        marked = {
-            mark: [text for text in fields if mark in text and NUMBER.fullmatch(text)]
-            for mark in ",."
-        }
-        if not marked[other] or len(marked[usual]) > len(marked[other]):
-            return usual
-        if all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", text) for text in marked[other]):
-            raise Refusal(
-                f"{min(marked[other])!r} could be thousands or a decimal. Save the numbers without "
-                "thousands separators, or with another number of decimals."
-            )
-        return other
-
     def batches(
         self, source: Opener, first_row: int, types: list[pa.DataType], decimal: str = "."
     ) -> Iterator[pa.RecordBatch]:
@@ -135,6 +120,16 @@ class Layout:
             if "UTF8" in str(error):
                 raise UnicodeDecodeError("utf-8", b"", 0, 0, str(error)) from None
             raise
+
+
+def decimal_mark(fields: Iterable[str], separator: str) -> str | None:
+    """The decimal mark of these fields, or None if it could as well set off thousands."""
+    numbers = list(filter(NUMBER.fullmatch, fields))
+    usual, other = ",." if separator == ";" else ".,"
+    marked = {mark: [text for text in numbers if mark in text] for mark in ",."}
+    if not marked[other] or len(marked[usual]) > len(marked[other]):
+        return usual
+    return None if all(map(GROUPED.fullmatch, marked[other])) else other
 
 
 def is_comment(field: str) -> bool:
