@@ -94,7 +94,7 @@ def arcsinh(X: Any, cofactor: Any) -> Any:
 
     Examples
     --------
-    >>> arcsinh([[0, 5, -5]], 5).round(2).tolist()
+    >>> arcsinh([[0.0, 5.0, -5.0]], 5).round(2).tolist()
     [[0.0, 0.88, -0.88]]
     """
     matrix = as_matrix(X)
