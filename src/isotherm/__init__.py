@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         pipeline,
         pl,
         pp,
+        signals,
         tl,
     )
     from isotherm.compare import MELD, VertexFrequencyCluster
@@ -53,6 +54,7 @@ __all__ = [
     "pp",
     "read",
     "save",
+    "signals",
     "tl",
 ]
 

@@ -25,6 +25,7 @@ from isotherm.core import (
 from isotherm.graph import (
     Graph,
     GraphEstimator,
+    band_response,
     chebyshev_bank,
     identify,
     largest_eigenvalue,
@@ -231,10 +232,9 @@ class MELD(TransformerMixin, GraphEstimator):
         return np.maximum(self.smooth(graph, indicators, betas), 0)
 
     def _response(self, beta: float, top: float, eigenvalues: np.ndarray) -> np.ndarray:
-        u = np.abs(eigenvalues / top - self.offset)
         if self.filter == "heat":
-            return np.exp(-beta * u**self.order)
-        return 1 / (1 + (beta * u) ** self.order)
+            return band_response(top, beta, self.offset, self.order)(eigenvalues)
+        return 1 / (1 + (beta * np.abs(eigenvalues / top - self.offset)) ** self.order)
 
     def _check_settings(self) -> None:
         check_number("beta", self.beta, also=["auto"])

@@ -17,15 +17,16 @@ from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_no
 from isotherm.core._matrix import Matrix, as_matrix, csr_rows, mix
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
-from isotherm.core._products import aligned_empty, sparse_product, symmetric_product
+from isotherm.core._products import aligned_copy, aligned_empty, sparse_product, symmetric_product
 from isotherm.core._sparse import normalize_rows, scale_both, scale_rows, without_diagonal
-from isotherm.core._work import blocks, each, imap, progress, working
+from isotherm.core._work import blocks, each, imap, progress, team, working
 
 __all__ = [
     "Matrix",
     "Projection",
     "RandomState",
     "align",
+    "aligned_copy",
     "aligned_empty",
     "as_labels",
     "as_matrix",
@@ -59,6 +60,7 @@ __all__ = [
     "squared_norms",
     "suggest",
     "symmetric_product",
+    "team",
     "top_eigenpairs",
     "without_diagonal",
     "working",

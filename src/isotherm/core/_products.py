@@ -8,7 +8,7 @@ import numpy as np
 
 from isotherm.core._compiled import compiled
 from isotherm.core._matrix import csr_rows
-from isotherm.core._work import blocks, each
+from isotherm.core._work import blocks, each, together
 
 _TASK_OPERATIONS = 2**23
 _TILE_COLUMNS, _TILE_ENTRIES = 900, 32
@@ -29,20 +29,26 @@ def aligned_copy(values: np.ndarray) -> np.ndarray:
 
 
 def sparse_product(
-    matrix: Any, dense: np.ndarray, out: np.ndarray | None = None, keep: float = 0.0
+    matrix: Any,
+    dense: np.ndarray,
+    out: np.ndarray | None = None,
+    keep: float = 0.0,
+    scale: float = 1.0,
+    shift: float = 0.0,
 ) -> np.ndarray:
-    """Set out = matrix @ dense + keep * out on threads, for CSR `matrix` and 2-D `dense`."""
+    """Set out = (scale * matrix + shift) @ dense + keep * out, for CSR `matrix` and 2-D `dense`."""
     dense = np.ascontiguousarray(dense)
     n, width = matrix.shape[0], dense.shape[1]
     result = aligned_empty((n, width), dense.dtype) if out is None else out
     size = _TASK_OPERATIONS * n // max(1, matrix.nnz * (8 + width // 4))
+    factors = np.array([keep, scale, shift], dense.dtype)
 
     def fill(rows: slice) -> None:
         starts, columns, values = csr_rows(matrix, rows)
-        values = values.astype(dense.dtype, copy=False)
-        _gather(starts[:-1], starts[1:], columns, values, dense, result[rows], keep)
+        values, own = values.astype(dense.dtype, copy=False), dense[rows]
+        _gather(starts[:-1], starts[1:], columns, values, dense, own, result[rows], factors)
 
-    each(fill, blocks(n, size))
+    together(fill, blocks(n, size))
     return result
 
 
@@ -78,9 +84,9 @@ class WideRows:
     def product(self, dense: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The product rows @ dense, less `shift`."""
         out = aligned_empty((self._cuts.shape[1], dense.shape[1]), dense.dtype)
-        out[:] = -shift
+        out[:], factors = -shift, np.array([1, 1, 0], dense.dtype)
         for starts, stops in pairwise(self._cuts):
-            _gather(starts, stops, self._columns, self._values, dense, out, 1.0)
+            _gather(starts, stops, self._columns, self._values, dense, out, out, factors)
         return out
 
     def transposed_product(self, dense: np.ndarray) -> np.ndarray:
@@ -109,10 +115,27 @@ def _gather(
     columns: np.ndarray,
     values: np.ndarray,
     dense: np.ndarray,
+    own: np.ndarray,
     out: np.ndarray,
-    keep: float,
+    factors: np.ndarray,
 ) -> None:
-    width = dense.shape[1]
+    width, (keep, scale, shift) = dense.shape[1], factors
+    zero = keep - keep  # in the precision of the sums
+    if width == 1:  # the loops over columns would cost more than the sums
+        flat, one = dense.ravel(), np.uint64(1)
+        for i in range(len(out)):
+            even = odd = zero
+            entry, stop = np.uint64(starts[i]), np.uint64(stops[i])
+            while entry + one < stop:
+                even += values[entry] * flat[columns[entry]]
+                odd += values[entry + one] * flat[columns[entry + one]]
+                entry += one + one
+            if entry < stop:
+                even += values[entry] * flat[columns[entry]]
+            total = scale * (even + odd)
+            total += keep * out[i, 0] if keep else zero
+            out[i, 0] = total + shift * own[i, 0] if shift else total
+        return
     for i in range(len(out)):
         row = out[i]
         at, weights = columns[starts[i] : stops[i]], values[starts[i] : stops[i]]
@@ -122,22 +145,26 @@ def _gather(
         else:
             for k in range(width):
                 row[k] *= keep
+        if shift != 0:
+            for k in range(width):
+                row[k] += shift * own[i, k]
         if width < 8:  # too narrow for vector instructions
             for k in range(width):
-                total = row[k]
+                total = zero
                 for e in range(len(at)):
                     total += weights[e] * dense[at[e], k]
-                row[k] = total
+                row[k] += scale * total
             continue
         # Four entries a pass quarter the loads and stores of the output row.
         for quad in range(len(at) // 4):
             e = 4 * quad
             a, b, c, d = dense[at[e]], dense[at[e + 1]], dense[at[e + 2]], dense[at[e + 3]]
-            u, v, w, x = weights[e], weights[e + 1], weights[e + 2], weights[e + 3]
+            u, v = scale * weights[e], scale * weights[e + 1]
+            w, x = scale * weights[e + 2], scale * weights[e + 3]
             for k in range(width):
                 row[k] += u * a[k] + v * b[k] + w * c[k] + x * d[k]
         for e in range(len(at) - len(at) % 4, len(at)):
-            a, u = dense[at[e]], weights[e]
+            a, u = dense[at[e]], scale * weights[e]
             for k in range(width):
                 row[k] += u * a[k]
 

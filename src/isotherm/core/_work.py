@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _verbose: ContextVar[bool | int | None] = ContextVar("verbose", default=None)
+_team: ContextVar[ThreadPoolExecutor | None] = ContextVar("team", default=None)
 _n_cores = cache(joblib.cpu_count)
 _thread_pools = cache(ThreadpoolController)
 
@@ -117,6 +118,33 @@ def each(
 ) -> None:
     """Run `imap` for its effects."""
     deque(imap(function, items, label), maxlen=0)
+
+
+@contextmanager
+def team() -> Iterator[None]:
+    """Keep threads waiting for a loop of short `together` calls, each too brief to start its own."""
+    helpers = (_threads.get() or _n_cores()) - 1
+    if _team.get() is not None or not helpers:
+        yield
+        return
+    with _limit_blas(1), ThreadPoolExecutor(helpers, initializer=_work_alone) as pool:
+        outer = _team.set(pool)
+        try:
+            yield
+        finally:
+            _team.reset(outer)
+
+
+def together(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """`each` for items of equal work. Within `team`, this thread takes its share of them too."""
+    if (pool := _team.get()) is None:
+        each(function, items)
+        return
+    shares = min(_threads.get() or _n_cores(), len(items))
+    others = [pool.submit(deque, map(function, items[i::shares]), 0) for i in range(1, shares)]
+    deque(map(function, items[::shares]), 0)
+    for other in others:
+        other.result()
 
 
 def _work_alone() -> None:

@@ -8,15 +8,15 @@ import numpy as np
 from scipy import fft, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from isotherm.core import dense_eigenpairs, scale_rows, sparse_product
+from isotherm.core import aligned_copy, compiled, dense_eigenpairs, sparse_product, team
 
 Response = Callable[[np.ndarray], np.ndarray]
 
 _MAX_ORDER = 2**14
 
 
-def largest_eigenvalue(laplacian: sparse.csr_array) -> float:
-    """The top eigenvalue of a symmetric Laplacian, from below, within 0.01%."""
+def largest_eigenvalue(laplacian: sparse.csr_array, tol: float = 1e-4) -> float:
+    """The top eigenvalue of a symmetric Laplacian, from below, within the share `tol`."""
     n = laplacian.shape[0]
     if n <= 200:
         return float(dense_eigenpairs(laplacian.toarray(), 1)[0][0])
@@ -28,46 +28,101 @@ def largest_eigenvalue(laplacian: sparse.csr_array) -> float:
     operator = LinearOperator(
         (n, n), lambda v: sparse_product(laplacian, v.reshape(-1, 1) / unit), dtype=np.float64
     )
-    return unit * float(eigsh(operator, 1, which="LA", v0=start, ncv=12, tol=1e-4)[0][0])
+    return unit * float(eigsh(operator, 1, which="LA", v0=start, ncv=12, tol=tol)[0][0])
 
 
-def chebyshev_coefficients(
-    response: Response, upper: float, tol: float = 1e-10, order: int | None = None
-) -> np.ndarray:
-    """The Chebyshev series of `response` on [0, upper], cut where the rest sums to under `tol`.
+def spectrum_bound(laplacian: sparse.csr_array) -> float:
+    """A sure bound on a Laplacian's eigenvalues, from one product (after Collatz and Wielandt)."""
+    degrees = laplacian.diagonal()
+    if not degrees.any():
+        return 1.0
+    # |L| = 2 diag(L) - L, whose largest eigenvalue is no smaller than any of L's.
+    weights = np.where(degrees > 0, degrees / degrees.max(), 1)[:, None]
+    return float((2 * degrees - (sparse_product(laplacian, weights) / weights)[:, 0]).max())
 
-    `tol` is relative to the largest response. A given `order` overrides it.
+
+def chebyshev_series(
+    response: Response,
+    upper: float,
+    tol: float = 1e-10,
+    order: int | None = None,
+    *,
+    lower: float = 0,
+    gain: float = 0,
+    most: int = _MAX_ORDER,
+) -> np.ndarray | None:
+    """The Chebyshev series of `response` on [lower, upper], cut where the rest sums to under `tol`.
+
+    `tol` is relative to the largest response, or to `gain` if that is more, and a given `order`
+    overrides it. The result is None if that takes more than `most` terms.
     """
-    size = 256 if order is None else 4 * (order + 64)
-    while size <= 2 * _MAX_ORDER or order is not None:
+    size = 4096 if order is None else 4 * (order + 64)
+    while size <= max(4096, 4 * most) or order is not None:
         # The ends are sampled too: a strong low-pass filter is zero nearly everywhere else.
-        samples = response(upper * (np.cos(np.pi * np.arange(size + 1) / size) + 1) / 2)
+        places = np.cos(np.pi * np.arange(size + 1) / (2 * size)) ** 2
+        samples = response(lower + (upper - lower) * np.append(places[:-1], 0))
         coefficients = fft.dct(samples, type=1) / size
         coefficients[0] /= 2
         if order is not None:
             return coefficients[: order + 1]
-        tails = np.abs(coefficients[::-1]).cumsum()[::-1]
-        if (needed := int((tails > tol * np.abs(samples).max()).sum())) <= size // 2:
+        largest = max(gain, np.abs(samples).max())
+        sizes = np.abs(coefficients) * (np.abs(coefficients) > 2e-16 * largest)  # not rounding
+        needed = int((sizes[::-1].cumsum() > tol * largest).sum())
+        # A response that is zero at every sample may have a band between them.
+        if needed <= min(most, size // 2) and (largest or size > 2 * most):
             return coefficients[: max(1, needed)]
         size *= 2
-    raise ValueError(
-        f"The filter is too sharp to reach a tolerance of {tol:g} in {_MAX_ORDER:,} terms. "
-        "Smooth it, or fix the order."
-    )
+    return None
 
 
 def chebyshev_terms(
-    laplacian: sparse.csr_array, upper: float, signals: np.ndarray
+    laplacian: sparse.csr_array, upper: float, signals: np.ndarray, lower: float = 0
 ) -> Iterator[np.ndarray]:
-    """Yield T_0(M) f, T_1(M) f, ... for M = 2 L / upper - I. Buffers are reused: keep no term."""
-    doubled = scale_rows(laplacian, np.full(laplacian.shape[0], 4 / upper), signals.dtype)
-    doubled.setdiag(doubled.diagonal() - 2)
-    previous = np.array(signals, order="C")
+    """Yield T_0(M) f, T_1(M) f, ... for the M that takes [lower, upper] to [-1, 1].
+
+    Buffers are reused: keep no term.
+    """
+    scale, shift = 2 / (upper - lower), -(upper + lower) / (upper - lower)
+    laplacian = laplacian.astype(signals.dtype, copy=False)
+    previous = aligned_copy(signals)
     yield previous
-    current = sparse_product(doubled, previous) / 2
+    current = sparse_product(laplacian, previous, scale=scale, shift=shift)
     while True:
         yield current
-        previous, current = current, sparse_product(doubled, current, out=previous, keep=-1.0)
+        following = sparse_product(laplacian, current, previous, -1.0, 2 * scale, 2 * shift)
+        previous, current = current, following
+
+
+def chebyshev_sum(
+    laplacian: sparse.csr_array,
+    signals: np.ndarray,
+    series: Sequence[Any],
+    upper: float,
+    lower: float = 0,
+    rows: np.ndarray | slice = slice(None),
+) -> np.ndarray:
+    """Sum each series over the same terms, at one sparse product a term, for the given `rows`."""
+    filtered = np.zeros((len(series), *signals[rows].shape), signals.dtype)
+    terms = chebyshev_terms(laplacian, upper, signals, lower)
+    with team():
+        for coefficients, term in zip(zip_longest(*series, fillvalue=0), terms, strict=False):
+            for total, coefficient in zip(filtered, coefficients, strict=True):
+                if coefficient:
+                    _add_multiple(
+                        total.ravel(), term[rows].ravel(), signals.dtype.type(coefficient)
+                    )
+    return filtered
+
+
+@compiled
+def _add_multiple(total: np.ndarray, term: np.ndarray, factor: float) -> None:
+    for i in range(len(total)):
+        total[i] += factor * term[i]
+
+
+def band_response(top: float, beta: float, center: float = 0, power: float = 1) -> Response:
+    """The filter exp(-beta |L / top - center|^power)."""
+    return lambda eigenvalues: np.exp(-beta * np.abs(eigenvalues / top - center) ** power)
 
 
 def heat_response(time: float) -> Response:
@@ -90,14 +145,13 @@ def chebyshev_bank(
     `upper` must bound the spectrum of L. Each order costs one sparse product, whatever the number
     of responses (Hammond, Vandergheynst and Gribonval 2011).
     """
-    series = [chebyshev_coefficients(one, upper, tol, order).tolist() for one in responses]
-    filtered = np.zeros((len(series), *signals[rows].shape), signals.dtype)
-    terms = chebyshev_terms(laplacian, upper, signals)
-    for coefficients, term in zip(zip_longest(*series, fillvalue=0), terms, strict=False):
-        for total, coefficient in zip(filtered, coefficients, strict=True):
-            if coefficient:
-                total += coefficient * term[rows]
-    return filtered
+    series = [chebyshev_series(one, upper, tol, order) for one in responses]
+    if any(one is None for one in series):
+        raise ValueError(
+            f"The filter is too sharp to reach a tolerance of {tol:g} in {_MAX_ORDER:,} terms. "
+            "Smooth it, or fix the order."
+        )
+    return chebyshev_sum(laplacian, signals, series, upper, rows=rows)
 
 
 def chebyshev_filter(
