@@ -92,6 +92,34 @@ def test_chosen_channels_and_cofactor_and_a_table_of_channels(tmp_path):
         iso.pipeline.run(cells, channels=["CD44"])
 
 
+def test_which_channels_are_markers():
+    markers = ["DNAM-1", "CD3", "BCL6", "LDHA", "Bcl-2"]
+    others = ["7-AAD", "FVS780", "195Pt_LD", "102Pd_BC", "MCB2", "160Gd_empty", "Pt194", "DNA1"]
+    stains = markers + others
+    var = iso.counts.describe_channels([f"Nd{140 + j}Di" for j in range(13)], stains, [1] * 13)
+    assert var.index[var["feature_types"] == "Marker"].tolist() == markers
+    var = iso.counts.describe_channels(["PE-A", "Comp-PE-A", "tSNE1"], [""] * 3, [1] * 3)
+    assert var.index[var["feature_types"] == "Marker"].tolist() == ["Comp-PE-A"]
+
+
+def test_a_stain_spelled_otherwise_and_events_beyond_the_count(tmp_path):
+    for name, stain in (("a", "|CD4"), ("b", "|cd4"), ("c", "")):
+        files.fcs(tmp_path / f"{name}.fcs", WHOLE.rename(columns={"A": f"A{stain}"}))
+    assert iso.read(tmp_path).var_names.tolist() == ["CD4", "B", "C"]
+    with pytest.raises(ValueError, match="but it holds 2 more"):
+        iso.read(files.fcs(tmp_path / "a.fcs", WHOLE, keywords={"$TOT": 1}))
+
+
+def test_transformed_events_are_not_transformed_again_when_placed(tmp_path):
+    cells = iso.read(flow(tmp_path / "a.fcs", 0)[0])
+    result, scaled = iso.pipeline.run(cells), cells.copy()
+    scaled.X = scaled.layers["compensated"] = result.layers["arcsinh"]
+    placed = iso.pipeline.Atlas.from_result(result).place(scaled)
+    assert_allclose(placed.obsm["X_phate"], result.obsm["X_phate"], atol=1e-3)
+    with pytest.raises(ValueError, match="on the linear scale"):
+        iso.pipeline.Atlas.from_result(iso.pipeline.run(scaled)).place(cells)
+
+
 def test_published_panels():
     var = iso.read(published("cytometry/raw_cytof.fcs")).var
     markers = var.index[var["feature_types"] == "Marker"]

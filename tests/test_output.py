@@ -43,6 +43,11 @@ def test_an_interruption_between_any_two_moves_is_undone(tmp_path, monkeypatch, 
 STOPS = {
     "full disk": ("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (200_000,) * 2)", 1),
     "kill": ("report.write = lambda *_: signal.raise_signal(signal.SIGKILL)", -9),
+    "kill inside a finaliser": (
+        "import time, weakref; report.write = lambda *_: "
+        "(weakref.finalize(set(), signal.raise_signal, signal.SIGTERM), time.sleep(0.2))",
+        130,
+    ),
     "polite kill": ("report.write = lambda *_: signal.raise_signal(signal.SIGTERM)", 130),
 }
 

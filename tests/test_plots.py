@@ -127,3 +127,14 @@ def test_diagnostics_draw_on_the_given_axes(result):
     assert [bar.get_width() for bar in sizes.patches] == result.obs["sample"].value_counts(
         sort=False
     ).tolist()
+
+
+def test_a_subset_keeps_its_colours(result):
+    def colors(cells):
+        legend = iso.pl.phate(cells, cells.obs["branch"].cat.set_categories(range(10))).get_legend()
+        return {
+            t.get_text(): tuple(x.get_color())
+            for t, x in zip(legend.texts, legend.legend_handles, strict=True)
+        }
+
+    assert colors(result[result.obs["branch"] == 7]) == {"7": colors(result)["7"]}

@@ -75,6 +75,26 @@ def test_a_cell_type_that_the_map_lacks_is_flagged():
     assert shares[False] < 0.03
 
 
+def test_a_sorted_sample_of_such_a_type_is_not_taken_for_a_batch():
+    cells = iso.read(published("celltypes/pbmc3k.h5ad"))
+    cells.obs["batch"], is_new = np.arange(cells.n_obs) % 2, cells.obs["cell_type"] == "B"
+    atlas = Atlas.from_result(iso.pipeline.run(cells[~is_new], n_denoised=0, batch="batch"))
+    assert atlas.place(cells[is_new]).obs["off_map"].mean() > 0.9
+
+
+def test_the_runs_settings_apply_to_new_cells(cells):
+    cells.layers["seen"] = (cells.X > 2).astype(np.float32)
+    options = {"layer": "seen", "values": "transformed", "n_denoised": 0}
+    result = iso.pipeline.run(
+        cells, min_genes=int(np.median(cells.layers["seen"].sum(1).A)), **options
+    )
+    assert result.n_obs < 400
+    assert_allclose(
+        Atlas.from_result(result).place(cells).obsm["X_phate"], result.obsm["X_phate"], atol=1e-3
+    )
+    assert not Atlas.fits(iso.pipeline.run(cells, use_rep="latent", n_denoised=0))
+
+
 def test_the_command(study, tmp_path, monkeypatch, capsys):
     result, atlas, new = study
     monkeypatch.chdir(tmp_path)

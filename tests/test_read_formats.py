@@ -220,6 +220,15 @@ def test_a_foreign_file_is_named(tmp_path, ending):
         iso.read(path)
 
 
+def test_indices_that_point_outside_the_matrix_are_refused(tmp_path):
+    tenx, own = files.tenx_h5(tmp_path / "a.h5", matrix=TABLE), h5ad(tmp_path / "a.h5ad")
+    for path, key in ((tenx, "matrix/indices"), (own, "X/indices")):
+        with h5py.File(path, "a") as file:
+            file[key][3] = 2_000_000_000
+        with pytest.raises(ValueError, match="indices point outside"):
+            iso.pipeline.run(iso.read(path))
+
+
 SHAPES = {
     "formats/10x/cellranger_1.2.0/filtered_gene_bc_matrices": (12, 343),
     "formats/10x/cellranger_1.2.0/filtered_gene_bc_matrices_h5.h5": (12, 343),

@@ -68,6 +68,10 @@ SPELLINGS = {
     "trailing separators below the header": edit(
         lambda rows: [rows[0], *(x + "," for x in rows[1:])]
     ),
+    "short header and trailing separators": edit(
+        lambda rows: [x + "," for x in rows], index_label=False
+    ),
+    "footer": edit(lambda rows: [*rows, "Source: my lab" + "," * rows[0].count(",")]),
     "empty first column": edit(lambda rows: ["," + row for row in rows], index_label="id"),
     "spaces": edit(lambda rows: [row.replace(",", ", ") for row in rows]),
     "totals": lambda table: pd.concat([table, table.sum().to_frame("Total").T]).to_csv(),
@@ -150,6 +154,23 @@ def test_orientation_is_never_guessed(read, genes_in):
     ensembl = PLAIN.set_axis([f"ENSMUSG{j:011}" for j in range(8)], axis=1)
     assert_holds(adata := read(text(ensembl)), ensembl)
     assert f"Genes are in {genes_in}, since" in adata.uns["read_notes"][0]
+
+
+@pytest.mark.parametrize("corner", ["gene", "ENTREZ_GENE", ""])
+@pytest.mark.parametrize("label", ["n_cells", "cluster", "Treatment"])
+def test_a_label_that_genes_can_have_settles_nothing(read, corner, label):
+    with pytest.raises(ValueError, match="--genes-in"):
+        read(PLAIN.T.assign(**{label: 3}).to_csv(index_label=corner))
+
+
+def test_numbers_as_names_of_cells_and_as_rows_of_labels(read):
+    table = TABLE.set_axis([str(500_000 - 7 * i) for i in range(30)])
+    assert_holds(read(table.to_csv(index_label="Cell_Index"), genes_in="columns"), table)
+    labelled = table.assign(batch=1, dose=np.arange(30)).T.to_csv(index_label="Hugo_Symbol")
+    assert_holds(adata := read(labelled, genes_in="rows", labels=["dose"]), table)
+    assert adata.obs["dose"].tolist() == list(range(30))
+    with pytest.raises(ValueError, match="either the first column or the second"):
+        read(TABLE.assign(note="").to_csv(index_label=False))
 
 
 def test_tables_without_names(read):

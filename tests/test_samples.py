@@ -1,5 +1,7 @@
 """Several inputs, and the tables that are joined to them."""
 
+import shutil
+
 import files
 import numpy as np
 import pandas as pd
@@ -45,7 +47,7 @@ def test_inputs_that_do_not_belong_together():
     table.iloc[:, 1:].to_csv("fewer.csv")
     adata = iso.read(["runs/KO_2", "fewer.csv"])
     assert adata.var_names.tolist() == table.columns[1:].tolist()
-    assert "1 features that only some inputs have" in adata.uns["read_notes"][-1]
+    assert "only some inputs have: 'Gene0'" in adata.uns["read_notes"][-1]
     np.log1p(table).to_csv("log.csv")
     table.rename(columns=str.upper).to_csv("human.csv")
     for other, message in (
@@ -64,6 +66,9 @@ def test_inputs_that_do_not_belong_together():
         SHEET[::-1].to_csv(index=False, sep=";", decimal=","),
         "\ufeffMy mice\n\n" + SHEET.to_csv(index=False).replace("\nW", "\n,,\n W") + "\n\n",
         "Mice, spring\n" + SHEET.to_csv(index=False),
+        "# updated,in,March\n" + SHEET.to_csv(index=False),
+        "#" + SHEET.to_csv(),
+        SHEET.assign(color="#FF0000")[["color", *SHEET]].to_csv(index=False),
         "#" + SHEET.to_csv(index=False, sep="\t"),
         SHEET.set_index("sample").to_csv(index_label=False),
         SHEET.assign(sample=["ko-1", "KO 2", "wt.1", "WT_2"]).to_csv(),
@@ -81,7 +86,9 @@ def test_a_sample_sheet_as_people_save_it(text):
 
 def test_labels_keep_their_meaning():
     sheet = SHEET.assign(
-        drug=["None", "None", "x", "x"], allele=["Aa", "AA", "aa", "AA"], cage=["01", "1", "2", "2"]
+        drug=["None", "None", "x", "x"],
+        allele=["Aa", "AA", "Ob/ob", "ob/ob"],
+        cage=["01", "1", "2", "2"],
     )
     sheet.to_excel("sheet.xlsx", index=False, startrow=2, engine="xlsxwriter")
     obs = iso.read("runs", samples="sheet.xlsx").obs[::10]
@@ -123,6 +130,7 @@ CELLS = pd.DataFrame(
     "table",
     [
         CELLS,
+        CELLS.assign(barcode=CELLS["barcode"] + "_" + (CELLS.index // 10 + 1).astype(str)),
         CELLS[["score"]].assign(cell=CELLS["library"] + "_" + CELLS["barcode"]),
         CELLS[["score"]].assign(cell=CELLS["barcode"] + "-" + CELLS["library"]),
         CELLS[["score"]].assign(cell=CELLS["library"] + "." + CELLS["barcode"].str[:-2]),
@@ -131,6 +139,66 @@ CELLS = pd.DataFrame(
 def test_metadata_is_joined_by_name(table):
     adata = iso.read("runs", metadata=saved(table.sample(frac=1, random_state=0).to_csv()))
     assert_array_equal(adata.obs["score"], CELLS["score"])
+
+
+def test_no_sample_in_a_folder_is_lost_or_invented(tmp_path):
+    outs, table = tmp_path / "runs" / "KO_1" / "outs", TABLES["KO_1"]
+    for extra in ("raw_probe_bc_matrix.h5", "cellbender_feature_bc_matrix.h5", "../notes.h5"):
+        files.tenx_h5(outs / extra, matrix=table)
+    files.tenx_h5(tmp_path / "runs" / "GSM2_b.h5", matrix=table)
+    pool = tmp_path / "runs" / "pool" / "outs"
+    files.tenx_folder(pool / "raw_feature_bc_matrix", table)
+    files.tenx_folder(pool / "per_sample_outs" / "A" / "sample_filtered_feature_bc_matrix", table)
+    for kind in ("Gene/filtered", "SJ/raw"):
+        files.tenx_folder(tmp_path / "runs" / "star" / "Solo.out" / kind, table)
+    shutil.make_archive("runs/packed", "gztar", files.tenx_folder(tmp_path / "elsewhere", table))
+    for name in ("result.h5ad", "map.png", "cells.csv", "sheet.csv"):
+        (tmp_path / "runs" / name).touch()
+    adata = iso.read("runs")
+    assert set(adata.obs["input"]) == {*NAMES, "GSM2_b", "A", "star", "packed"}
+    assert adata.uns["read_notes"][-1].endswith("not read: 'sheet.csv'.")
+
+
+def test_geos_shared_list_of_genes_and_nested_replicates(tmp_path):
+    for name in NAMES:
+        files.tenx_folder(tmp_path / "geo", TABLES[name], prefix=f"{name}_")
+        (tmp_path / "geo" / f"{name}_features.tsv.gz").replace("geo/GSE9_features.tsv.gz")
+        files.tenx_folder(tmp_path / "nested" / name[:2] / name[3:], TABLES[name])
+    for inputs in (sorted((tmp_path / "geo").iterdir()), "nested"):
+        adata = iso.read(inputs)
+        assert (adata.var_names[0], adata.obs["sample"].unique().tolist()) == ("Gene0", NAMES)
+    (tmp_path / "geo" / "GSE9_features.tsv.gz").unlink()
+    with pytest.raises(ValueError, match="none of features or genes"):
+        iso.read("geo")
+
+
+def test_numbers_never_join_the_wrong_rows():
+    for number, name in enumerate(NAMES, 1):
+        TABLES[name].to_csv(f"{number}.csv")
+    inputs = [f"{number}.csv" for number in range(1, 5)]
+    sheet = pd.DataFrame({"No.": [1, 2, 3, 4], "Library": [3, 4, 1, 2], "drug": list("aabb")})
+    assert iso.read(inputs, samples=sheet).obs["drug"].tolist()[::10] == list("bbaa")
+    with pytest.raises(ValueError, match="both name the samples, but differently"):
+        iso.read(inputs, samples=sheet.assign(cage=[2, 1, 4, 3]))
+    counts = TABLES["KO_1"].set_axis(range(1, 11))
+    counts.to_csv("r.csv")
+    counts.assign(event=np.arange(10) * 7).to_csv("events.csv", index=False)
+    table = pd.DataFrame(
+        {"cell": range(10, 0, -1), "event": np.arange(9, -1, -1) * 7, "x": range(10)}
+    )
+    assert iso.read("r.csv", metadata=table).obs["x"].iloc[0] == 9
+    assert (
+        iso.read("events.csv", metadata=table[["event", "x"]], labels=["event"]).obs["x"].iloc[0]
+        == 9
+    )
+
+
+def test_a_column_called_sample_that_is_no_replicate():
+    sheet = pd.DataFrame({"library": NAMES, "Sample": "PBMC", "condition": SHEET["genotype"]})
+    design = iso.pipeline.design_from_sheet(
+        iso.read("runs", samples=sheet), iso.pipeline.Settings()
+    )
+    assert (design.condition, design.sample) == ("condition", "input")
 
 
 def test_metadata_that_cannot_tell_the_cells_apart_or_lacks_some():

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+TABLES = ("cells", "cell_counts", "markers", "abundance", "regions", "differential_expression")
+MODEL = "model.isotherm"
+RESULT_FILES = ("result.h5ad", "map.png", "report.html", MODEL, *(f"{name}.csv" for name in TABLES))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:

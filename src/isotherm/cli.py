@@ -2,6 +2,7 @@
 
 import signal
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from cyclopts import App, CycloptsError, Parameter
 
 import isotherm as iso
-from isotherm._settings import ReadOptions, Settings
+from isotherm._settings import MODEL, RESULT_FILES, ReadOptions, Settings
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -95,7 +96,8 @@ def project(
     quiet
         Print nothing but errors.
     """
-    model = model / iso.pipeline.MODEL if model.is_dir() else model
+    if model.is_dir() and not (model := model / MODEL).exists():
+        raise FileNotFoundError(f"{model} does not exist. A run with --use-rep writes none.")
     _check_output(output, overwrite, [model, *inputs, reading.samples, reading.metadata])
     atlas, verbose = iso.load(model), False if quiet else None
     atlas = iso.pipeline.Atlas.from_phate(atlas) if isinstance(atlas, iso.PHATE) else atlas
@@ -131,7 +133,7 @@ def demo(*, output: Output = Path("isotherm-demo"), overwrite: bool = False) -> 
 def _check_output(output: Path, overwrite: bool, inputs: Iterable[Path | None]) -> None:
     iso.io.check_output(output, overwrite)
     for path in filter(None, inputs):
-        if path.name in iso.pipeline.FILES and output.resolve() == path.resolve().parent:
+        if path.name in RESULT_FILES and output.resolve() == path.resolve().parent:
             raise FileExistsError(f"The result would replace {path}. Choose another folder.")
 
 
@@ -162,6 +164,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. A fault in the input gives one line and a non-zero status."""
     if arguments is None:  # as a program: let a polite kill clear up as Ctrl-C does
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        sys.unraisablehook = _repeat_interrupt
     try:
         app(arguments, print_error=False, exit_on_error=False)
     except CycloptsError as error:
@@ -173,6 +176,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("Interrupted.", 130)
     return 0
+
+
+def _repeat_interrupt(ignored: Any) -> None:
+    """Python drops an interrupt that lands in a finaliser, and h5py runs many."""
+    if ignored.exc_type is KeyboardInterrupt:
+        threading.Timer(0.001, signal.raise_signal, [signal.SIGTERM]).start()
+    else:
+        sys.__unraisablehook__(ignored)
 
 
 def _fail(message: str, status: int) -> int:

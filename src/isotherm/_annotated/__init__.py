@@ -1,12 +1,14 @@
 """How `pp`, `tl` and `pl` read from an AnnData and write to it."""
 
 from isotherm._annotated._keys import (
+    DENOISED,
     column,
     design_columns,
     drop_columns,
     is_ours,
     lookup,
     record,
+    run_denoiser,
     storable,
     stored_name,
     target,
@@ -34,6 +36,7 @@ from isotherm._annotated._values import (
 
 __all__ = [
     "ARCSINH",
+    "DENOISED",
     "NEIGHBORS",
     "NORMALIZED",
     "VARIABLE",
@@ -51,6 +54,7 @@ __all__ = [
     "normalized",
     "record",
     "representation",
+    "run_denoiser",
     "storable",
     "store_neighbors",
     "stored_name",

@@ -11,6 +11,8 @@ from isotherm import __version__
 from isotherm.core import suggest
 from isotherm.io import storable
 
+DENOISED = ("denoised", "magic")
+
 
 def target(adata: AnnData, copy: bool) -> AnnData:
     """The object to write to."""
@@ -96,3 +98,8 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | pd.Index | pd.Series):
         return np.array([str(item) for item in value], dtype=object)
     return getattr(value, "__name__", type(value).__name__)
+
+
+def run_denoiser(result: AnnData) -> str | None:
+    """The key under which a run wrote denoised genes, if it did."""
+    return next((key for key in DENOISED if key in result.uns["run"]["written"]["obsm"]), None)

@@ -14,7 +14,7 @@ from isotherm.core._compiled import compiled
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._groups import group_means, members, number_by_size
 from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_norms
-from isotherm.core._matrix import Matrix, as_matrix, csr_rows, mix
+from isotherm.core._matrix import Matrix, as_matrix, check_sparse, csr_rows, mix
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import aligned_empty, sparse_product, symmetric_product
@@ -35,6 +35,7 @@ __all__ = [
     "check_integer",
     "check_memory",
     "check_number",
+    "check_sparse",
     "compiled",
     "csr_rows",
     "dense_eigenpairs",

@@ -213,6 +213,7 @@ def _as_floats(X: Any, name: str) -> Any:
             f"{name} must be a table of cells by features, but has shape {X.shape}. "
             "Reshape your data: reshape(-1, 1) for one feature, reshape(1, -1) for one cell."
         )
+    check_sparse(X, name)
     if X.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
     stored = X.tocsr().data if sparse.issparse(X) and X.dtype.kind in "iu" else X
@@ -235,6 +236,14 @@ def _as_floats(X: Any, name: str) -> Any:
             X = X.copy()
             X.sum_duplicates()
     return X
+
+
+def check_sparse(X: Any, name: str) -> None:
+    """Refuse compressed rows or columns that point outside themselves, which would crash."""
+    if getattr(X, "format", None) in ("csr", "csc"):
+        largest = X.indices.view(f"u{X.indices.itemsize}").max(initial=0)
+        if (X.nnz and largest >= X.shape[X.format == "csr"]) or (np.diff(X.indptr) < 0).any():
+            raise ValueError(f"{name} is damaged: its indices point outside it.")
 
 
 def check_finite(matrix: Matrix, name: str) -> Matrix:

@@ -16,7 +16,7 @@ MARKER = "Marker"
 _METAL = r"\d{2,3}[A-Z][a-z]?|[A-Z][a-z]?\d{2,3}"
 _MASS_CHANNEL = re.compile(r"[A-Z][a-z]?\d{2,3}\)?D[id]$")
 _METAL_IN_NAME = re.compile(
-    rf"^(?:\d{{2,3}}[A-Z][a-z]?)(?:[-_ ]+|$)|\((?:{_METAL})\)(?:D[id])?$|^(?:{_METAL})D[id]$"
+    rf"^(?:\d{{2,3}}[A-Z][a-z]?)(?:[-_ ]+|$)|\((?:{_METAL})\)(?:D[id])?$|^(?:{_METAL})(?:D[id])?$"
 )
 _KINDS = {
     "Time": r"^time\b",
@@ -26,9 +26,10 @@ _KINDS = {
         r"|beaddist|doublet|pulse[_ ]?width|hdr-|file[_ ]?num|sample[_ ]?id|bc_|mahalanobis)"
     ),
     "Quality": (
-        r"(?<![a-z])(?:bead|eq(?![a-z])|dna|bckg|barcode|bc\d|cisplatin|viab|live|dead|l/d|zombie"
-        r"|intercalator|iridium)"
+        r"(?<![a-z])(?:beads?|eq|dna|bckg|background|barcode|bc|mcb|cisplatin|viability|viab|live"
+        r"|dead|livedead|l/?d|zombie|intercalator|iridium|7-?aad|dapi|fv[sd]|empty|blank)(?![a-z])"
     ),
+    "Derived": r"^(?:t-?sne|opt-?sne|umap|phate|flowsom|phenograph|cluster)",
 }
 _MASS_COFACTOR = 5.0
 _FLOW_COFACTOR = 150 / 2**18  # of the range: the usual 150 on an 18-bit instrument
@@ -59,6 +60,7 @@ def describe_channels(
     kind = pd.Series(MARKER, channel.index, dtype=object)
     if (is_metal & (marker != "")).any():
         kind[is_metal & (marker == "")] = "Unused"
+    kind[("Comp-" + channel).isin(channel)] = "Unused"  # FlowJo can export both
     detector = channel.str.replace(r"-[AHW]$", "", regex=True)
     kind[channel.str.endswith("-W") | _is_spare_pulse(channel, detector, stain)] = "Instrument"
     for name, pattern in reversed(_KINDS.items()):

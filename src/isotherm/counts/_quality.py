@@ -13,7 +13,7 @@ from isotherm.counts._normalize import describe_values
 _TYPE_COLUMNS = ("feature_types", "feature_type", "modality")
 _OTHER_TYPES = (
     r"antibod|capture|crispr|custom|peak|protein expr|negative|control"
-    r"|^(?:adt|hto|ab|atac|prot|protein|time|scatter|instrument|quality|unused)$"
+    r"|^(?:adt|hto|ab|atac|prot|protein|time|scatter|instrument|quality|unused|derived)$"
 )
 _ANTIBODY_NAMES = (
     r"(?i:total[-_ ]?seq)|^(?i:adt|hto)[-_:]|[-_:](?i:adt|hto)$|\|pAbO$"

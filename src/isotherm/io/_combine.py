@@ -1,5 +1,7 @@
 """Several inputs as one AnnData."""
 
+from typing import Any
+
 import anndata
 import numpy as np
 import pandas as pd
@@ -51,8 +53,10 @@ def combine(inputs: dict[str, AnnData]) -> AnnData:
     adata = anndata.concat(parts, join="inner")
     adata.var, adata.obs = var, _stack_labels([pd.DataFrame(part.obs) for part in parts])
     note(adata, f"Read {len(inputs):,} inputs: {examples(inputs, 12)}.", *notes)
-    if n_lost := len(pd.Index(np.concatenate(features)).unique()) - len(shared):
-        note(adata, f"{n_lost:,} features that only some inputs have were left out.")
+    if len(lost := pd.Index(np.concatenate(features)).difference(shared)):
+        note(
+            adata, f"Left out {len(lost):,} features that only some inputs have: {examples(lost)}."
+        )
     partial = {k for part in parts for k in (*part.layers, *part.obsm)} - {
         *adata.layers,
         *adata.obsm,
@@ -66,7 +70,18 @@ def _feature_keys(parts: list[AnnData]) -> list[pd.Index]:
     """Identifiers if all inputs have them, since symbols change between references and repeat."""
     if all("gene_ids" in part.var and part.var["gene_ids"].is_unique for part in parts):
         return [pd.Index(part.var["gene_ids"].astype(str)) for part in parts]
+    if all(counts.is_cytometry(part.var) for part in parts):
+        stains = pd.concat([_stains(part.var) for part in parts])
+        is_one_panel = stains.groupby(level=0).nunique().max() <= 1
+        if is_one_panel and all(part.var["channel"].is_unique for part in parts):
+            return [pd.Index(part.var["channel"].astype(str)) for part in parts]
     return [part.var_names for part in parts]
+
+
+def _stains(var: Any) -> pd.Series:
+    """Each channel's marker in lower case, where the file names one."""
+    channels = var["channel"].astype(str)
+    return pd.Series(var.index.str.lower().where(var.index != channels), channels.to_numpy())
 
 
 def _check_alike(inputs: dict[str, AnnData]) -> None:

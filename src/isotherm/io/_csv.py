@@ -13,7 +13,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     columns = [
         values
         if pd.api.types.is_numeric_dtype(values)
-        else values.astype("category").cat.rename_categories(_as_text)
+        else values.astype("category").map(_as_text, na_action="ignore")
         for _, values in table.reset_index(drop=True).items()
     ]
     header = [_as_text(name) for name in table.columns]

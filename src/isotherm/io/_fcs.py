@@ -23,6 +23,8 @@ def read_fcs(path: Path, hints: Hints) -> AnnData:
             file = flowio.FlowData(stream, only_text=True, use_header_offsets=True)
         except flowio.exceptions.MultipleDataSetsError:
             raise Refusal("it holds several data sets. Export each as a file of its own.") from None
+        except KeyError as error:
+            raise Refusal(f"it lacks the keyword ${error.args[0].upper()}.") from None
     file.events = _events(path, file)
     X = file.as_array()
     ranges = [
@@ -34,6 +36,8 @@ def read_fcs(path: Path, hints: Hints) -> AnnData:
     adata.uns["fcs"] = pd.DataFrame({"keyword": list(file.text), "value": list(file.text.values())})
     if listing := next(filter(None, (file.text.get(key, "").strip() for key in _SPILLOVER)), ""):
         _compensate(adata, X, listing)
+    elif file.text.get("comp", "").strip():
+        note(adata, "The $COMP matrix names no channels, and is not applied.")
     return adata
 
 
@@ -60,6 +64,9 @@ def _events(path: Path, file: flowio.FlowData) -> np.ndarray:
         raise Refusal(f"its header claims {n_events:,} events, but it holds {held // row_bytes:,}.")
     check_claim((n_events,), 24 * n_events * len(bits))
     raw = np.fromfile(path, np.uint8, n_events * row_bytes, offset=start).reshape(-1, row_bytes)
+    n_spare = (held - raw.size) // row_bytes if file.header["data_stop"] else 0
+    if np.fromfile(path, np.uint8, max(0, n_spare) * row_bytes, offset=start + raw.size).any():
+        raise Refusal(f"its header claims {n_events:,} events, but it holds {n_spare:,} more.")
     if kind != "I":
         return raw.view(f"{order}f{4 if kind == 'F' else 8}")
     events = np.empty((n_events, len(bits)), np.uint64)

@@ -8,11 +8,13 @@ from collections.abc import Collection, Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from isotherm._settings import RESULT_FILES
 from isotherm.io._matching import sample_name
 from isotherm.io._reading import Refusal, suffix
 
 ARCHIVES = (".tar", ".tgz", ".zip")
 _CELL_RANGER = re.compile(r"(?i)bc_matri.*\.h5$|\.mtx(\.gz)?$")
+_LIST = re.compile(r"(?i)(barcodes|cells|features|genes).*\.(tsv|txt)(\.gz)?$")
 _RAW = re.compile(r"(?i)(^|[-_./])raw([-_.](feature|gene)_bc|/matrix\.mtx)")
 
 
@@ -26,25 +28,49 @@ def is_archive(path: Path) -> bool:
     return path.is_file() and (suffix(path) in ARCHIVES or path.name.lower().endswith(".tar.xz"))
 
 
-def find_samples(folder: Path, kinds: list[Collection[str]]) -> list[list[Path]]:
-    """Each sample's file, or its files if it has one a genome.
+def find_samples(
+    folder: Path, endings: Collection[str], tables: Collection[str], skipped: Collection[Path]
+) -> tuple[list[list[Path]], list[Path]]:
+    """Each sample's file, or its files if it has one a genome; and the tables that were left.
 
-    Cell Ranger's matrices come first, and then the uppermost files of the first of `kinds` of
-    ending that the folder has.
+    Files with the endings of `tables` count only if there is no other data, beside which they are
+    likely sample sheets.
     """
-    files = list(_walk(folder))
-    if matrices := [path for path in files if _CELL_RANGER.search(path.name)]:
-        by_sample: dict[tuple[Path, str], list[Path]] = {}
-        for path in matrices:
-            by_sample.setdefault(_owner(path.absolute()), []).append(path)
-        samples = [_best(paths) for paths in by_sample.values()]
-        # A multiplexed run has one raw matrix for all of its samples.
-        return [s for s in samples if s[0].parts[-3:-1] != ("multi", "count")] or samples
-    for endings in kinds:
-        if found := [path for path in files if path.is_dir() or suffix(path) in endings]:
-            top = min(len(path.parts) for path in found)
-            return [[path] for path in found if len(path.parts) == top]
-    raise Refusal("it holds no Cell Ranger output, nor any other file of measurements.")
+    files = [path for path in _walk(folder) if path.resolve() not in skipped]
+    by_sample: dict[tuple[Path, str], list[Path]] = {}
+    for path in filter(_is_gene_matrix, files):
+        by_sample.setdefault(owner(path.absolute()), []).append(path)
+    runs = {home / name for home, name in by_sample}
+    # A multiplexed run pools its samples in one more matrix.
+    pooled = {parent for run in runs if "per_sample_outs" in run.parts for parent in run.parents}
+    samples = [
+        _best(paths) for (home, name), paths in by_sample.items() if home / name not in pooled
+    ]
+    rest = [x for x in files if runs.isdisjoint(x.absolute().parents) and not is_tenx_part(x)]
+    samples += [[x] for x in rest if x.is_dir() or is_archive(x) or suffix(x) in endings]
+    spare = [path for path in rest if suffix(path) in tables]
+    if not (samples or spare):
+        raise Refusal("it holds no Cell Ranger output, nor any other file of measurements.")
+    return (samples, spare) if samples else ([[path] for path in spare], [])
+
+
+def is_tenx_part(path: Path) -> bool:
+    """Whether a file is a matrix as Cell Ranger writes them, or one of its lists of names."""
+    return bool(_CELL_RANGER.search(path.name)) or is_list(path)
+
+
+def is_list(path: Path) -> bool:
+    """Whether a file lists the barcodes or features of a Matrix Market file beside it."""
+    return bool(_LIST.search(path.name)) and any(path.parent.glob("*.mtx*"))
+
+
+def _is_gene_matrix(path: Path) -> bool:
+    """Within a pipeline's output, probes, splice junctions and cleaned copies are no samples."""
+    if not _CELL_RANGER.search(path.name):
+        return False
+    is_standard = re.match(r"(sample_)?(filtered|raw)_(feature|gene)_bc|matrix\.mtx", path.name)
+    inner = re.split(r"(?i)/(?:outs|[^/]*solo\.out)/", path.absolute().as_posix())[1:]
+    return not inner or (bool(is_standard) and not re.match(r"SJ/|Velocyto/", inner[-1]))
 
 
 def unpack(archive: Path, folder: Path) -> None:
@@ -80,13 +106,14 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Files and zarr stores, without the hidden ones that macOS adds, or earlier results."""
     if is_zarr(folder):
         yield folder
-    elif folder.resolve() not in above and not (above and (folder / "result.h5ad").exists()):
+    elif folder.resolve() not in above:
+        results = RESULT_FILES if all((folder / x).exists() for x in RESULT_FILES[:2]) else ()
         for path in sorted(folder.iterdir()):
-            if not path.name.startswith((".", "__MACOSX", "~$")):
+            if not path.name.startswith((".", "__MACOSX", "~$")) and path.name not in results:
                 yield from _walk(path, (*above, folder.resolve())) if path.is_dir() else [path]
 
 
-def _owner(path: Path) -> tuple[Path, str]:
+def owner(path: Path) -> tuple[Path, str]:
     """The folder in which a matrix's sample is named, and that name."""
     name = sample_name(path)
     home = next((part for part in (path, *path.parents) if part.name.startswith(name)), path)

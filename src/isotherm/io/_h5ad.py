@@ -9,6 +9,7 @@ from typing import Any
 
 import anndata
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 _PARTS = ("X", "obs", "var", "obsm", "varm", "obsp", "varp", "layers", "uns", "raw")
@@ -16,7 +17,16 @@ _BYTES_PER_ARRAY = 2**13
 
 
 def write_h5ad(adata: anndata.AnnData, path: Path) -> None:
-    """Write an .h5ad file, once it is sure to fit: HDF5 crashes the process if a write fails."""
+    """Write an .h5ad file, once it is sure to fit: HDF5 crashes the process if a write fails.
+
+    Columns of dates or of mixed types, which the format lacks, become text.
+    """
+    for table in (adata.obs, adata.var):
+        for name, values in list(table.items()):
+            if values.dtype.kind in "Mm" or (
+                values.dtype == object and infer_dtype(values) != "string"
+            ):
+                table[name] = values.map(str, na_action="ignore").astype("category")
     needed = int(1.05 * _size(adata)) + 2**22
     try:
         if needed > shutil.disk_usage(path.parent).free:

@@ -26,6 +26,7 @@ CLASSES = {
     "Neighbors": "graph._neighbors.Neighbors",
     "PHATE": "embed._phate.PHATE",
     "Projection": "core._pca.Projection",
+    "Recipe": "pipeline._recipe.Recipe",
     "Space": "graph._neighbors.Space",
     "VertexFrequencyCluster": "compare._vertex_frequency.VertexFrequencyCluster",
 }

@@ -10,14 +10,15 @@ import pandas as pd
 from anndata import AnnData
 
 from isotherm.core import examples
+from isotherm.io import _vocabulary as words
 from isotherm.io._combine import INPUT, ORIGINAL_NAME
 from isotherm.io._labels import typed
-from isotherm.io._matching import match_key, sample_name, with_nearest
+from isotherm.io._matching import is_counting, match_key, sample_name, with_nearest
 from isotherm.io._reading import note
 from isotherm.io._storable import spare_key
 
-_SAMPLE = re.compile(r"(?i)sample([_. ]?(id|name))?|orig\.ident")
-_GENOTYPE = re.compile(r"(?i)\w|(([a-z])[/|]?\2[ ;]?)+")
+_GENOTYPE = re.compile(r"(?i).*[/|].*|(([a-z])\2[ ;]?)+")
+_GAP = re.compile(r"(?<=[a-z])[-_ ]+(?=[a-z\d])")
 _TRIED = 2000  # names
 
 
@@ -75,7 +76,7 @@ def join_samples(
     obs = pd.DataFrame(adata.obs)
     titles = {title.lower() for title in sheet}
     ours = [obs[INPUT] if INPUT in obs else pd.Series(name, obs.index)]
-    ours += [obs[k] for k in obs if k in labels or _SAMPLE.fullmatch(k) or k.lower() in titles]
+    ours += [obs[k] for k in obs if k in labels or words.SAMPLE.fullmatch(k) or k.lower() in titles]
     options = []
     for values in ours:
         samples = pd.Categorical(values.astype(str))
@@ -85,68 +86,105 @@ def join_samples(
                 match = _Match.of(samples.categories, pd.Index(theirs, dtype=object))
                 options.append((match, samples.codes, title))
 
-    def rank(option: tuple[_Match, np.ndarray, str]) -> tuple[int, bool]:
+    def rank(option: tuple[_Match, np.ndarray, str]) -> tuple[int, bool, bool]:
         """Without any match, the column that was meant gives the best message."""
         match, _, title = option
         n_named = match_key(match.ours).isin(match_key(match.theirs)).sum()
-        return n_named * (2 * match.theirs.nunique() > len(sheet)), bool(_SAMPLE.fullmatch(title))
+        is_titled = bool(words.SAMPLE.fullmatch(title))
+        could_be_key = 2 * match.theirs.nunique() > len(sheet)
+        return n_named * could_be_key, is_titled, not is_counting(match.theirs)
 
-    match, codes, key = max(options, key=rank)
+    match, codes, key = best = max(options, key=rank)
     match.check(adata, "sample", "sample sheet", only_listed)
-    replicate = next(filter(_SAMPLE.fullmatch, sheet), key)
-    table = sheet.assign(sample=sheet[replicate].astype(object).map(str, na_action="ignore"))
+    for other, other_codes, title in (x for x in options if rank(x) == rank(best) and x[2] != key):
+        if (other.rows[other_codes] != match.rows[codes]).any() and other.n_found == match.n_found:
+            raise ValueError(
+                f"The columns {key!r} and {title!r} of the sample sheet both name the samples, but "
+                "differently. Call the right one 'sample'."
+            )
+    replicate = next(filter(words.SAMPLE.fullmatch, sheet), key)
+    names = sheet[replicate].astype(object).map(str, na_action="ignore")
+    table = sheet.assign(sample=match.theirs if replicate == key else names)
     return _attach(adata, table, match.rows[codes], as_text={key, replicate, "sample"})
 
 
 def join_cells(adata: AnnData, table: pd.DataFrame, only_listed: bool) -> AnnData:
-    """Give each cell its row, by name, or by position if the cells have no names."""
-    is_unnamed = adata.obs_names.equals(pd.RangeIndex(adata.n_obs).astype(str))
+    """Give each cell its row, by name, or by its number if the cells have no names."""
     options = list(_name_columns(adata, table))
+    keys = {id(ours): match_key(ours) for ours, _, _ in options}
 
     def promise(option: tuple[pd.Index, pd.Index, str]) -> tuple[float, int]:
         ours, theirs, _ = option
         tried = match_key(theirs[:: 1 + len(theirs) // _TRIED])
         return tried.isin(keys[id(ours)]).mean() * (ours.nunique() / len(ours)), theirs.nunique()
 
-    keys = {id(ours): match_key(ours) for ours, _, _ in options}
-    best = max(options, key=promise, default=None)
-    if is_unnamed and (best is None or set(best[1]) != set(adata.obs_names)):
-        if len(table) != adata.n_obs:
-            raise ValueError(
-                f"The {adata.n_obs:,} cells have no names, so the metadata needs a row for each, "
-                f"in their order. It has {len(table):,}."
-            )
-        note(adata, "The cells have no names, so the metadata was joined in the order of its rows.")
-        return _attach(adata, table, np.arange(len(table)), ())
-    if best is None:
+    if not options and _is_unnamed(adata):
+        return _attach(adata, table, _numbered_rows(adata, table), ())
+    if not options:
         raise ValueError(
             "No column of the metadata names each cell once. For one row a sample, use --samples."
         )
-    match = _Match.of(*best[:2])
+    ours, theirs, title = max(options, key=promise)
+    match = _Match.of(ours, theirs)
+    if INPUT in adata.obs and match.n_found:
+        is_listed = pd.Series(match.rows >= 0).groupby(adata.obs[INPUT].to_numpy()).any()
+        if not is_listed.all():
+            raise ValueError(
+                f"The metadata names no cell of {examples(is_listed.index[~is_listed])}. Give it a "
+                "column of the samples' names, or leave those inputs out."
+            )
     match.check(adata, "cell", "metadata", only_listed)
-    return _attach(adata, table.drop(columns=best[2], errors="ignore"), match.rows, ())
+    return _attach(adata, table.drop(columns=title, errors="ignore"), match.rows, ())
+
+
+def _is_unnamed(adata: AnnData) -> bool:
+    return adata.obs_names.equals(pd.RangeIndex(adata.n_obs).astype(str))
+
+
+def _numbered_rows(adata: AnnData, table: pd.DataFrame) -> np.ndarray:
+    """The rows in the order of a column that numbers the cells, or else as they come."""
+    if len(table) != adata.n_obs:
+        raise ValueError(
+            f"The {adata.n_obs:,} cells have no names, so the metadata needs a row for each, in "
+            f"their order. It has {len(table):,}."
+        )
+    for title in filter(words.CORNER.fullmatch, table):
+        numbers = pd.to_numeric(table[title].astype(object), errors="coerce").reset_index(drop=True)
+        if is_counting(numbers.sort_values()) and not numbers.is_monotonic_increasing:
+            note(adata, f"The cells have no names, so {title!r} was taken to number them.")
+            return numbers.argsort().to_numpy()
+    note(adata, "The cells have no names, so the metadata was joined in the order of its rows.")
+    return np.arange(len(table))
 
 
 def _name_columns(adata: AnnData, table: pd.DataFrame) -> Iterator[tuple[pd.Index, pd.Index, str]]:
     """Ways in which the table might name the cells: our names, its names, and their column."""
     text = table.astype(object).map(str, na_action="ignore")
     n_distinct = text.nunique()
+    keys = n_distinct.index[2 * n_distinct > len(text)]
+    if _is_unnamed(adata):
+        for title in keys.intersection(adata.obs.columns):
+            yield pd.Index(adata.obs[title].astype(str), dtype=object), pd.Index(text[title]), title
+        return
     ours = [adata.obs_names.astype(object)]
     if ORIGINAL_NAME in adata.obs:
         names, inputs = (adata.obs[k].astype(str).astype(object) for k in (ORIGINAL_NAME, INPUT))
         ours += [pd.Index(names + "_" + inputs), pd.Index(names)]
-        known = match_key(inputs.unique())
-        samples = [
-            k for k in text if match_key(text[k].dropna().unique()[:_TRIED]).isin(known).any()
-        ]
-        for sample in samples:
-            for title in n_distinct.index[n_distinct * n_distinct[sample] >= len(text)].drop(
-                sample, errors="ignore"
-            ):
-                yield ours[0], pd.Index(text[sample].fillna("") + "_" + text[title].fillna("")), ""
-    for title in n_distinct.index[2 * n_distinct > len(text)]:
+        known, paired = match_key(inputs.unique()), pd.Index(inputs + "_" + _bare(names))
+        for sample in text:
+            if match_key(text[sample].dropna().unique()[:_TRIED]).isin(known).any():
+                could_pair = n_distinct * n_distinct[sample] >= len(text)
+                for title in n_distinct.index[could_pair].drop(sample, errors="ignore"):
+                    both = text[sample].fillna("") + "_" + _bare(text[title].fillna(""))
+                    yield paired, pd.Index(both), ""
+    for title in keys:
         for names in ours:
             yield names, pd.Index(text[title], dtype=object), title
+
+
+def _bare(names: pd.Series) -> pd.Series:
+    """Barcodes without what Seurat and Cell Ranger add to tell samples apart."""
+    return names.str.extract(f"({words.BARCODE})", expand=False).fillna(names).astype(object)
 
 
 def _lookup(ours: pd.Index, theirs: pd.Index) -> np.ndarray:
@@ -173,7 +211,7 @@ def _attach(
 
 
 def _one_case(adata: AnnData, labels: pd.Series) -> pd.Series:
-    """Labels that differ only in letter case as one, unless they are genotypes such as Aa."""
+    """Labels that differ only in letter case or hyphens as one, but for genotypes such as Aa."""
     if not isinstance(labels.dtype, pd.CategoricalDtype):
         return labels
     usual: dict[str, Any] = {}
@@ -182,7 +220,7 @@ def _one_case(adata: AnnData, labels: pd.Series) -> pd.Series:
         for label in labels.value_counts(sort=False)
         .sort_values(ascending=False, kind="stable")
         .index
-        if (first := usual.setdefault(str(label).lower(), label)) != label
+        if (first := usual.setdefault(_GAP.sub(" ", str(label).lower()), label)) != label
         and not _GENOTYPE.fullmatch(label)
     }
     if not respelled:

@@ -8,14 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from isotherm.io import _excel
+from isotherm.io import _vocabulary as words
 from isotherm.io._reading import Refusal, existing, open_bytes, reading, suffix
 from isotherm.io._storable import storable
 from isotherm.io._text import GROUPED, NUMBER, Layout, Opener, clean, decimal_mark, is_comment
-
-_CONTROL = re.compile(
-    r"(?i)controls?|ctrl|ctl|wt|wild[-_ ]?type|vehicle|veh|untreated|unstim(ulated)?|dmso|pbs|mock"
-    r"|sham|healthy|baseline"
-)
 
 
 def read_labels(path: str | PathLike[str]) -> pd.DataFrame:
@@ -38,12 +34,10 @@ def read_labels(path: str | PathLike[str]) -> pd.DataFrame:
 
 def _read_delimited(source: Opener) -> pd.DataFrame:
     layout = Layout.of(source)
-    header, first = layout.rows[0], 1
-    if layout.commented and re.fullmatch(r"(?i)\w+ ?(id|name)?", layout.commented[0]):
-        header, first = layout.commented, 0
-    if first == len(layout.rows):
+    header = layout.rows[0]
+    if len(layout.rows) == 1:
         raise Refusal("it has a header, but no rows.")
-    batches = layout.batches(source, first, [pa.string()] * len(header))
+    batches = layout.batches(source, 1, [pa.string()] * len(header))
     table = pa.Table.from_batches(batches).to_pandas().apply(clean).dropna(how="all")
     table = table[~table.iloc[:, 0].fillna("").map(is_comment).astype(bool)]
     for name, values in table.items():
@@ -75,7 +69,7 @@ def typed(values: pd.Series, decimal: str = ".") -> pd.Series:
         numbers = pd.to_numeric(text, errors="coerce")
         if numbers.nunique() == len(distinct) or not any(text.endswith("0") for text in distinct):
             return numbers if numbers.count() == values.count() else values.astype("category")
-    levels = sorted(distinct, key=lambda level: (not _CONTROL.fullmatch(level), level))
+    levels = sorted(distinct, key=lambda level: (not words.CONTROL.fullmatch(level), level))
     return values.astype(pd.CategoricalDtype(pd.Index(levels, dtype=object)))
 
 

@@ -33,7 +33,7 @@ def sample_name(path: Any) -> str:
 def match_key(names: Any) -> pd.Index:
     """Names apart from letter case, punctuation, and the "-1" that may end a barcode."""
     text = pd.Index(names, dtype=object).astype(str).str.strip().str.lower()
-    text = text.str.replace(r"[-_.:# ]", "_", regex=True)
+    text = text.str.replace(r"[-_.:#/ ]", "_", regex=True)
     return pd.Index(text.str.replace(r"([acgt]{8})_1(_|$)", r"\1\2", regex=True), dtype=object)
 
 
@@ -49,3 +49,11 @@ def with_nearest(names: Any, known: Any) -> str:
     limit = _LISTED if len(names) > 4 * _LISTED else len(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(describe(str(name)) for name in names[:limit]) + more
+
+
+def is_counting(names: pd.Series | pd.Index) -> bool:
+    """Whether these are the row numbers that R and pandas write, and no names."""
+    first = str(names.array[0]) if len(names) else ""
+    return first in ("0", "1") and list(map(str, names)) == [
+        str(i + int(first)) for i in range(len(names))
+    ]

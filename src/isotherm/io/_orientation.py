@@ -9,21 +9,10 @@ from anndata import AnnData
 from scipy import sparse
 
 from isotherm.core import check_memory
+from isotherm.io import _vocabulary as words
 from isotherm.io._matching import match_key
 from isotherm.io._reading import WIDE, Hints, Refusal, note
 
-CELL_LABEL = re.compile(
-    r"(?i)(cell[_. ]?(type|line|name)|(seurat_|sub)?cluster|leiden|louvain|batch|sample|condition"
-    r"|treatment|donor|patient|subject|replicate|time([_. ]?point)?|orig\.ident)s?"
-    r"([_. ]?(id|label))?"
-    r"|(n|num|number_of|total|pct|percent)[_. ]?(cell|gene|count|feature|umi|mt|mito)s?([_.]\w+)?"
-)
-GENE_LABEL = re.compile(
-    r"(?i)chr|chrom|chromosome|start|end|strand|(gene[_. ]?)?(length|biotype|symbol)"
-    r"|gene[_. ]?name|entrez([_. ]?(gene)?[_. ]?id)?"
-)
-_BARCODE = r"(?<![ACGT])[ACGT]{8,40}(?![ACGT])"
-_GENE_ID = r"^(?:ENS[A-Z]*[GT]\d{6}|FBgn\d{5}|WBGene\d{5}|AT[1-5CM]G\d{5}|[NX][MR]_\d{5})"
 _SAMPLED_NAMES = 500
 
 
@@ -33,15 +22,21 @@ def unnamed(n: int) -> pd.DataFrame:
 
 
 def oriented(
-    X: Any, rows: pd.DataFrame, columns: pd.DataFrame, hints: Hints, custom: str = ""
+    X: Any,
+    rows: pd.DataFrame,
+    columns: pd.DataFrame,
+    hints: Hints,
+    custom: str = "",
+    corner: str = "",
 ) -> AnnData:
     """Cells by genes, from a matrix with the labels of each axis. A RangeIndex is no names.
 
     `custom` is the reason to take rows for cells, if the format has one, where nothing else tells.
+    `corner` is the title of the rows' names.
     """
     genes_in, reason = hints.genes_in, ""
     if genes_in is None:
-        genes_in, reason = _settle(rows, columns, hints.metadata, custom)
+        genes_in, reason = _settle(rows, columns, hints.metadata, custom, corner)
     if genes_in == "rows":
         X, rows, columns = X.T, columns, rows
     if sparse.issparse(X) and X.shape[1] < WIDE:
@@ -58,7 +53,11 @@ def oriented(
 
 
 def _settle(
-    rows: pd.DataFrame, columns: pd.DataFrame, metadata: pd.DataFrame | None, custom: str
+    rows: pd.DataFrame,
+    columns: pd.DataFrame,
+    metadata: pd.DataFrame | None,
+    custom: str,
+    corner: str,
 ) -> tuple[str, str]:
     if not len(columns):
         return "columns", ""
@@ -81,8 +80,17 @@ def _settle(
             > min(len(axes[axis]), 0 if metadata is None else len(metadata)) / 2
         )
 
-    def has_label(pattern: re.Pattern) -> Any:
-        return lambda axis: any(pattern.fullmatch(str(name)) for name in axes[axis].columns)
+    def has_label(sure: re.Pattern, likely: re.Pattern, backing: re.Pattern) -> Any:
+        """A label such as `cluster` could be a gene's, so it needs the corner's word too."""
+        patterns = {"rows": likely if backing.fullmatch(corner) else sure, "columns": sure}
+        return lambda axis: any(patterns[axis].fullmatch(str(k)) for k in axes[axis].columns)
+
+    def names_genes_alone(axis: str) -> bool:
+        is_alone = list(names) == [axis] == ["columns"]
+        return is_alone and not all(map(words.NUMBERED_CELL.fullmatch, names[axis]))
+
+    of_cells = has_label(words.ONLY_OF_CELLS, words.OF_CELLS, words.CELL_CORNER)
+    of_genes = has_label(words.ONLY_OF_GENES, words.OF_GENES, words.GENE_CORNER)
 
     def is_as_long(axis: str) -> bool:
         return axis not in names and metadata is not None and len(metadata) == len(axes[axis])
@@ -90,12 +98,12 @@ def _settle(
     # Each test, whether it points to cells (and not to genes), and what it shows.
     evidence = [
         (is_listed, True, "the metadata names the {}"),
-        (share(_BARCODE), True, "the {} are named by barcodes"),
-        (share(_GENE_ID), False, "the {} are named by gene identifiers"),
-        (has_label(CELL_LABEL), True, "the {} have labels that cells have"),
-        (has_label(GENE_LABEL), False, "the {} have labels that genes have"),
+        (share(words.BARCODE), True, "the {} are named by barcodes"),
+        (share(words.GENE_ID), False, "the {} are named by gene identifiers"),
+        (of_cells, True, "the {} have labels that cells have"),
+        (of_genes, False, "the {} have labels that genes have"),
         (is_as_long, True, "the metadata has a row for each of the {}"),
-        (lambda axis: list(names) == [axis] == ["columns"], False, "only the {} have names"),
+        (names_genes_alone, False, "only the {} have names"),
     ]
     for test, shows_cells, reason in evidence:
         if len(found := [axis for axis in axes if test(axis)]) == 1:

@@ -12,13 +12,21 @@ import h5py
 import pandas as pd
 from anndata import AnnData
 
-from isotherm.core import check_choice, progress, suggest, working
+from isotherm.core import check_choice, examples, progress, suggest, working
 from isotherm.io import _arrays, _excel, _fcs, _folders, _tables, _tenx
 from isotherm.io._combine import combine
 from isotherm.io._join import join_cells, join_samples
 from isotherm.io._labels import check_plain_numbers, read_labels, storable_names
 from isotherm.io._matching import sample_name
-from isotherm.io._reading import Hints, existing, make_names_unique, reading, suffix
+from isotherm.io._reading import (
+    COMPRESSION,
+    Hints,
+    existing,
+    make_names_unique,
+    note,
+    reading,
+    suffix,
+)
 
 Place = str | PathLike[str]
 
@@ -35,12 +43,7 @@ _READERS: dict[str, tuple[Callable[[Path, Hints], AnnData], str]] = {
     **dict.fromkeys(_TEXT, (_tables.read_text, "a table")),
     **dict.fromkeys(_excel.SUFFIXES, (_tables.read_excel, "a workbook")),
 }
-# A table in a folder of other data is likely its sample sheet.
-_KINDS_IN_A_FOLDER: list[Collection[str]] = [
-    (".h5ad", ".h5", ".loom", ".fcs"),
-    _folders.ARCHIVES,
-    (".npy", ".parquet", *_TEXT),
-]
+_TABLES = (*_TEXT, *_excel.SUFFIXES)
 
 
 def read(
@@ -98,14 +101,16 @@ def read(
     sheet, cells = _as_table(samples), _as_table(metadata)
     hints = Hints(genes_in, labels, worksheet, genome, cells)
     tables = {Path(x).resolve() for x in (samples, metadata) if isinstance(x, str | PathLike)}
+    # A pattern such as data/* also catches the sample sheet, and the lists beside each matrix.
+    paths = [x for x in paths if x.resolve() not in tables and not _folders.is_list(x)] or paths
     with working(verbose=verbose), ExitStack() as scratch:
-        found = [sample for place in paths for sample in _samples(place, place, scratch)]
-        found = [
-            (shown, files) for shown, files in found if files[0].resolve() not in tables
-        ] or found
+        unread: list[str] = []
+        found = [x for place in paths for x in _samples(place, place, scratch, tables, unread)]
         names = _names([shown for shown, _ in found])
         inputs = [_read_sample(*sample, hints) for sample in progress(found, "Reading")]
         adata = inputs[0] if len(inputs) == 1 else combine(dict(zip(names, inputs, strict=True)))
+    if unread:
+        note(adata, f"Tables beside the samples that were not read: {examples(unread)}.")
     if cells is not None:
         adata = join_cells(adata, cells, only_listed)
     if sheet is not None:
@@ -125,32 +130,37 @@ def _as_table(table: Any) -> pd.DataFrame | None:
     return None if table is None else read_labels(table)
 
 
-def _samples(path: Path, shown: Path, scratch: ExitStack) -> Iterator[tuple[Path, list[Path]]]:
+def _samples(
+    path: Path, shown: Path, scratch: ExitStack, skipped: set[Path], unread: list[str]
+) -> Iterator[tuple[Path, list[Path]]]:
     """Each sample's path as the user knows it, even inside an archive, and its real files."""
     if _folders.is_archive(path):
-        folder = Path(scratch.enter_context(tempfile.TemporaryDirectory(prefix="isotherm-")))
+        temporary = scratch.enter_context(tempfile.TemporaryDirectory(prefix="isotherm-"))
+        archive, path = path, Path(temporary, sample_name(shown.absolute()))
         with reading(shown, "an archive"):
             if sum(suffix(parent) in _folders.ARCHIVES for parent in shown.parents) > 2:
                 raise ValueError("archives are nested too deeply")
-            _folders.unpack(path, path := folder / sample_name(shown.absolute()))
+            _folders.unpack(archive, path)
     if not path.is_dir() or _folders.is_zarr(path):
         yield shown, [path]
         return
     with reading(shown, "a folder of samples"):
-        found = _folders.find_samples(path, _KINDS_IN_A_FOLDER)
+        found, spare = _folders.find_samples(path, _READERS.keys() - _TABLES, _TABLES, skipped)
+    unread += [table.name for table in spare]
     for files in found:
         inner = shown / files[0].relative_to(path)
         if _folders.is_archive(files[0]):
-            yield from _samples(files[0], inner, scratch)
+            yield from _samples(files[0], inner, scratch, skipped, unread)
         else:
             yield inner, files
 
 
 def _names(paths: list[Path]) -> list[str]:
-    """Each sample's name, or its folder's if the files are all named alike."""
+    """Each sample's name; or, if those repeat, that of the folder around it, or both."""
     whole = [Path(os.path.normpath(path.absolute())) for path in paths]  # links keep their names
-    names, folders = ([sample_name(x) for x in xs] for xs in (whole, [x.parent for x in whole]))
-    for option in (names, folders):
+    names = list(map(sample_name, whole))
+    folders = [sample_name(_folders.owner(path)[0]) for path in whole]
+    for option in (names, folders, list(map("{}_{}".format, folders, names))):
         if len(set(option)) == len(option):
             return option
     name = max(names, key=names.count)
@@ -165,6 +175,8 @@ def _read_sample(shown: Path, files: list[Path], hints: Hints) -> AnnData:
     if ending not in _READERS:
         advice = " Export it from R as h5ad or loom." * (ending in (".rds", ".rda", ".rdata"))
         raise ValueError(f"{shown} is none of the known formats: {', '.join(_READERS)}.{advice}")
+    if ending not in (*_TEXT, ".mtx", ".zarr") and files[0].suffix.lower() in COMPRESSION:
+        raise ValueError(f"{shown} is compressed, which only text may be. Decompress it first.")
     reader, kind = _READERS[ending]
     with reading(shown, kind):
         parts = {file.parent.name: reader(file, hints) for file in files}

@@ -20,7 +20,7 @@ MAX_AXIS = 10**8
 WIDE = 100
 """A table with this many features is kept sparse."""
 
-_COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+COMPRESSION = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _BYTES_PER_NAME = 100
 
 
@@ -70,12 +70,12 @@ def existing(path: Any) -> Path:
 def suffix(path: Path) -> str:
     """The ending that tells the format, in lower case and apart from any compression."""
     name = Path(path.name.lower())
-    return name.with_suffix("").suffix if name.suffix in _COMPRESSION else name.suffix
+    return name.with_suffix("").suffix if name.suffix in COMPRESSION else name.suffix
 
 
 def open_bytes(path: Path) -> pa.NativeFile:
     """The file's content, decompressed."""
-    return pa.input_stream(str(path), compression=_COMPRESSION.get(path.suffix.lower()))
+    return pa.input_stream(str(path), compression=COMPRESSION.get(path.suffix.lower()))
 
 
 def check_claim(shape: Collection[int], n_bytes: float = 0) -> None:

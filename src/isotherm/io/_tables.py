@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from itertools import compress as select
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,14 @@ from anndata import AnnData
 from scipy import sparse
 
 from isotherm.core import examples
+from isotherm.io import _vocabulary as words
 from isotherm.io._excel import worksheets
 from isotherm.io._labels import storable_names, typed
-from isotherm.io._orientation import CELL_LABEL, GENE_LABEL, oriented, unnamed
+from isotherm.io._matching import is_counting
+from isotherm.io._orientation import oriented, unnamed
 from isotherm.io._reading import Hints, Refusal, check_claim, compress, note, open_bytes
 from isotherm.io._text import (
     GROUPED,
-    KEY_NAME,
     MISSING,
     NUMBER,
     Layout,
@@ -32,7 +34,6 @@ from isotherm.io._text import (
 )
 
 _BLOCK_ENTRIES = 2**23
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum):?")
 
 
 def read_text(path: Path, hints: Hints) -> AnnData:
@@ -71,20 +72,20 @@ def read_parquet(path: Path, hints: Hints) -> AnnData:
 def _read_delimited(source: Opener, hints: Hints) -> AnnData:
     layout = Layout.of(source)
     rows, width = layout.rows, len(layout.rows[0])
-    words = {field for field in set(chain.from_iterable(rows)) if not NUMBER.fullmatch(field)}
-    words -= MISSING | (grouped := set(filter(GROUPED.fullmatch, words)))
-    text = np.array([[field in words for field in row] for row in rows])
+    wordy = {field for field in set(chain.from_iterable(rows)) if not NUMBER.fullmatch(field)}
+    wordy -= MISSING | (grouped := set(filter(GROUPED.fullmatch, wordy)))
+    text = np.array([[field in wordy for field in row] for row in rows])
     filled = np.array([[field not in MISSING for field in row] for row in rows])
     # Judged on the later rows, since the first may be a header and labels of the columns.
     later = slice(max(len(rows) // 2, len(rows) > 1), None)
     is_label = 2 * text[later].sum(axis=0) > filled[later].sum(axis=0)
-    header, first = _header(layout, text[:, ~is_label], is_label)
+    header, first = _header(rows, text[:, ~is_label], is_label)
     if first == len(rows):
         raise Refusal("it has a header, but no rows of numbers.")
     if header is not None:
         is_label |= [_is_label_name(name, hints, j) for j, name in enumerate(header)]
         is_label |= text[first:].any(axis=0) & (text | ~filled)[first:].all(axis=0)
-        is_label[0] |= len(rows) > first + 5 and _is_counting(pd.Index(r[0] for r in rows[first:]))
+        is_label[0] |= len(rows) > first + 5 and is_counting(pd.Index(r[0] for r in rows[first:]))
     else:
         is_label |= ~filled.any(axis=0)
     numbers = set(chain.from_iterable(select(row, ~is_label) for row in rows[first:]))
@@ -106,32 +107,24 @@ def _read_delimited(source: Opener, hints: Hints) -> AnnData:
             f"{decimal!r}. Correct it or, if the column holds labels, name it with --labels."
         ) from None
     labels = pd.DataFrame({j: clean(values) for j, values in labels.items()}, labels.index)
-    # Only a label row's own name tells it from a row of numbers.
     above = {
         next(filter(None, row), ""): typed(clean(pd.Series(row)[~is_label]), decimal).array
-        for row in rows[layout.commented is None or header is not layout.commented : first]
+        for row in rows[1:first]
     }
     columns = pd.DataFrame(above) if above else unnamed(width - is_label.sum())
     return _assemble(X, labels, header, storable_names(columns), hints, decimal)
 
 
-def _header(layout: Layout, text: np.ndarray, is_label: np.ndarray) -> tuple[Row | None, int]:
-    """The names of the columns, if there are any, and the first row of numbers."""
-    rows = layout.rows
+def _header(rows: list[Row], text: np.ndarray, is_label: np.ndarray) -> tuple[Row | None, int]:
+    """The names of the columns, if there are any, and the first row below their labels."""
     if not text.size:
         return rows[0], 1
     if text[0].any():
-        is_wordy = text.mean(axis=1) > 0.5
-        return rows[0], next((i for i in range(1, len(rows)) if not is_wordy[i]), len(rows))
-    if layout.commented is not None:
-        return layout.commented, 0
+        wordy = np.flatnonzero(text.mean(axis=1) > 0.5)
+        return rows[0], 1 + max(wordy[wordy <= len(rows) // 2], default=0)
     # Columns may be named by numbers, as pandas and Entrez name them.
-    corner, numbers = (
-        rows[0][0],
-        [x for x, label in zip(rows[0], is_label, strict=True) if not label],
-    )
-    counts_up = numbers in ([str(j + start) for j in range(len(numbers))] for start in (0, 1))
-    is_keyed = KEY_NAME.fullmatch(corner) and any(row[0] for row in rows[1:])
+    is_keyed = words.CORNER.fullmatch(rows[0][0]) and any(row[0] for row in rows[1:])
+    counts_up = is_counting(pd.Index(select(rows[0], ~is_label)))
     return (rows[0], 1) if counts_up or is_keyed else (None, 0)
 
 
@@ -141,11 +134,11 @@ def _is_number(kind: pa.DataType) -> bool:
 
 def _is_label_name(name: str, hints: Hints, position: int = 1) -> bool:
     """Whether a column holds labels, even if they are numbers."""
-    if name in hints.labels or not name or _TOTAL.fullmatch(name):
+    if name in hints.labels or not name:
         return True
     # Short words, such as "X" and "Id", could be genes anywhere but in the corner.
-    is_key = (position == 0 or len(name) > 3) and KEY_NAME.fullmatch(name)
-    return bool(is_key or CELL_LABEL.fullmatch(name) or GENE_LABEL.fullmatch(name))
+    keys = [words.CORNER] if position == 0 else [words.KEY] * (len(name) > 3)
+    return any(x.fullmatch(name) for x in (*keys, words.TOTAL, words.OF_CELLS, words.OF_GENES))
 
 
 def _gather(
@@ -183,65 +176,65 @@ def _assemble(
     hints: Hints,
     decimal: str = ".",
 ) -> AnnData:
-    is_blank = _blank_rows(X, labels)
-    last = np.flatnonzero(~is_blank)[-1:]
-    if ends_in_total := any(
-        _TOTAL.fullmatch(str(name)) for name in labels.iloc[last, :1].to_numpy().flat
-    ):
-        is_blank[last] = True
-    if is_blank.any():
-        X, labels = X[~is_blank], labels[~is_blank].reset_index(drop=True)
+    is_spare, notes = _spare_rows(X, labels)
+    if is_spare.any():
+        X, labels = X[~is_spare], labels[~is_spare].reset_index(drop=True)
     if header is not None:
         names = pd.Index(np.delete(np.array(header, dtype=object), labels.columns.tolist()))
         columns.index = _unless_counting(names)
-    titles = {j: header[j] if header else "" for j in labels}
+    titles: dict[Any, str] = {j: header[j] if header else "" for j in labels}
     labels = labels[[j for j in labels if titles[j] or labels[j].notna().any()]]
     key = _key_column(labels[[j for j in labels if titles[j] not in hints.labels]], titles)
     rows = unnamed(X.shape[0])
     for j in labels.columns:
-        if j != key and (titles[j] or not _is_counting(labels[j])):
+        if j != key and (titles[j] or not is_counting(labels[j])):
             rows.insert(rows.shape[1], titles[j], typed(labels[j], decimal), allow_duplicates=True)
     if key is not None:
         rows.index = pd.Index(labels[key].astype(object).fillna("unnamed").astype(str).tolist())
-    adata = oriented(X, storable_names(rows), columns, hints)
-    if len(rows.columns) and adata.n_vars:
-        note(adata, f"Columns read as labels, not as measurements: {examples(rows.columns, 12)}.")
-    note(adata, *["The last row holds totals, and was left out."] * ends_in_total)
+    adata = oriented(X, storable_names(rows), columns, hints, corner=titles.get(key, ""))
+    # Where cells are columns, their numeric labels are rows among the genes.
+    among_genes = [x for x in adata.var_names if x in hints.labels or words.OF_CELLS.fullmatch(x)]
+    if among_genes and adata.var_names.is_unique:
+        adata.obs[among_genes] = adata[:, among_genes].to_df()
+        adata = adata[:, ~adata.var_names.isin(among_genes)].copy()
+    if (named := [*rows.columns, *among_genes]) and adata.n_vars:
+        notes.append(f"Read as labels, not as measurements: {examples(named, 12)}.")
+    note(adata, *notes)
     return adata
 
 
-def _blank_rows(X: sparse.csr_matrix, labels: pd.DataFrame) -> np.ndarray:
-    """Rows of nothing but separators, with or without a comment."""
-    is_blank = np.diff(X.indptr) == X.shape[1]
-    for row in np.flatnonzero(is_blank) if X.shape[1] else ():
-        is_blank[row] = np.isnan(X.data[X.indptr[row] : X.indptr[row + 1]]).all()
-    if is_blank.any():
-        text = labels[is_blank].map(lambda value: not (pd.isna(value) or is_comment(str(value))))
-        is_blank[is_blank] = ~text.any(axis=1).to_numpy(bool)
-    return is_blank
+def _spare_rows(X: sparse.csr_matrix, labels: pd.DataFrame) -> tuple[np.ndarray, list[str]]:
+    """Empty rows, comments, and a footer or totals at the end; and a note on the last."""
+    is_empty = np.diff(X.indptr) == X.shape[1]
+    for row in np.flatnonzero(is_empty) if X.shape[1] else ():
+        is_empty[row] = np.isnan(X.data[X.indptr[row] : X.indptr[row + 1]]).all()
+    is_spare, last = is_empty.copy(), np.flatnonzero(~is_empty)[-1:]
+    if is_empty.any():
+        text = labels[is_empty].map(lambda value: not (pd.isna(value) or is_comment(str(value))))
+        is_spare[is_empty] = ~text.any(axis=1).to_numpy(bool)
+    for row in last:
+        if labels.shape[1] and words.TOTAL.fullmatch(str(labels.iloc[row, 0])):
+            is_spare[row:] = True
+            return is_spare, ["The last row holds totals, and was left out."]
+        if not is_spare[row + 1 :].all():
+            is_spare[row + 1 :] = True
+            return is_spare, ["Rows without any number at the end were left out."]
+    return is_spare, []
 
 
-def _key_column(labels: pd.DataFrame, titles: dict[int, str]) -> int | None:
+def _key_column(labels: pd.DataFrame, titles: dict[Any, str]) -> int | None:
     """The first column that names the rows. Some names may repeat, as those of genes do."""
     for j, values in labels.items():
-        is_keyed = bool(KEY_NAME.fullmatch(titles[j]))
+        is_keyed = bool(words.CORNER.fullmatch(titles[j]))
         is_numeric = pd.api.types.is_numeric_dtype(typed(values.head(100)))
         if (
             2 * values.nunique() > len(values)
-            and (is_keyed or not (is_numeric or CELL_LABEL.fullmatch(titles[j])))
-            and (len(titles[j]) > 1 or not _is_counting(values))
+            and (is_keyed or not (is_numeric or words.OF_CELLS.fullmatch(titles[j])))
+            and (len(titles[j]) > 1 or not is_counting(values))
         ):
             return j
     return None
 
 
-def _is_counting(names: pd.Series | pd.Index) -> bool:
-    """Whether these are the row numbers that R and pandas write, and no names."""
-    first = str(names.array[0]) if len(names) else ""
-    return first in ("0", "1") and list(map(str, names)) == [
-        str(i + int(first)) for i in range(len(names))
-    ]
-
-
 def _unless_counting(names: pd.Index) -> pd.Index:
-    return pd.RangeIndex(len(names)) if _is_counting(names) else names
+    return pd.RangeIndex(len(names)) if is_counting(names) else names

@@ -1,6 +1,5 @@
 """Cell Ranger's files, and other Matrix Market files."""
 
-import csv
 import io
 import re
 from pathlib import Path
@@ -13,7 +12,8 @@ from anndata import AnnData
 from scipy import sparse
 from scipy.io import mminfo, mmread
 
-from isotherm.core import suggest
+from isotherm.core import check_sparse, suggest
+from isotherm.io._matching import is_counting
 from isotherm.io._orientation import oriented, unnamed
 from isotherm.io._reading import Hints, Refusal, check_claim, narrow, open_bytes
 
@@ -32,6 +32,8 @@ def read_mtx(path: Path, hints: Hints) -> AnnData:
     check_claim(shape, 32 * n_entries)
     lists = {kind: _beside(path, kind) for kind in _LISTS}
     sizes = {kind: len(table) for kind, table in lists.items() if table is not None}
+    if list(sizes) == ["barcodes"]:
+        raise Refusal("it has a list of barcodes beside it, but none of features or genes.")
     fits = [
         genes_in
         for genes_in, (n_features, n_cells) in (("rows", shape), ("columns", shape[::-1]))
@@ -54,7 +56,7 @@ def read_mtx(path: Path, hints: Hints) -> AnnData:
         columns = ["gene_ids", "name", "feature_types"][: features.shape[1]]
         var = features.iloc[:, :3].set_axis(columns, axis=1)
         var = var.set_index(columns[:2][-1]).rename_axis(None)
-    obs = None if barcodes is None else pd.DataFrame(index=barcodes[0].rename(None))
+    obs = None if barcodes is None else pd.DataFrame(index=barcodes.iloc[:, 0].rename(None))
     return _of_genome(AnnData(X, obs=obs, var=var), hints.genome)
 
 
@@ -117,22 +119,25 @@ def _read_group(group: h5py.Group) -> AnnData:
     X = sparse.csr_matrix(
         (narrow(group["data"][()]), indices, group["indptr"][()]), (len(obs), len(var))
     )
+    check_sparse(X, "its matrix")
     return AnnData(X, obs=obs, var=var)
 
 
 def _beside(matrix: Path, kind: str) -> pd.DataFrame | None:
-    """The list of that kind whose name starts as the matrix's does."""
-    prefix = re.sub(r"(?i)[-_.]?(matrix)?\.mtx.*", "", matrix.name)
-    pattern = rf"(?i){re.escape(prefix)}[-_.]?({_LISTS[kind]})\.(tsv|txt)(\.gz)?"
-    for path in sorted(matrix.parent.iterdir()):
-        if re.fullmatch(pattern, path.name):
-            with open_bytes(path) as stream:
-                return pd.read_csv(
-                    io.BytesIO(stream.read()),
-                    sep="\t",
-                    header=None,
-                    dtype=object,
-                    na_filter=False,
-                    quoting=csv.QUOTE_MINIMAL,
-                )
+    """The list of that kind that is named as the matrix is, or else the folder's only one."""
+
+    def rest(name: str) -> str:
+        return re.sub(rf"(?i)\.(mtx|tsv|txt).*|matrix|counts?|{_LISTS[kind]}|[-_.]", "", name)
+
+    pattern = re.compile(rf"(?i)(?!\.).*({_LISTS[kind]}).*\.(tsv|txt)(\.gz)?")
+    found = [path for path in sorted(matrix.parent.iterdir()) if pattern.fullmatch(path.name)]
+    own = [path for path in found if rest(path.name) == rest(matrix.name)]
+    if not own and len(found) > 1:
+        raise Refusal(f"none of the lists of {kind} beside it is named as it is.")
+    for path in own or found:
+        with open_bytes(path) as stream:
+            content = io.BytesIO(stream.read())
+        table = pd.read_csv(content, sep="\t", header=None, dtype=object, na_filter=False)
+        is_numbered = table.shape[1] > 1 and is_counting(table[0])
+        return table.iloc[:, int(is_numbered) :]
     return None

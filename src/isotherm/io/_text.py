@@ -13,16 +13,13 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from isotherm.io import _vocabulary as words
 from isotherm.io._reading import Refusal
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "<NA>"})
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?[iI]nf", re.ASCII)
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' \xa0\u202f]\d{3})+([.,]\d+)?", re.ASCII)
 """A number that may have thousands separators."""
-KEY_NAME = re.compile(
-    r"(?i)(cell|barcode|gene|feature|symbol|sample|file|path|input|name|id|index)s?"
-    r"([_. ]?(id|name|symbol|barcode))?|id_ref|x|\.\.\.1|unnamed: 0|"
-)
 
 _SEPARATORS = "\t;,| "
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?A]$)|!|\^(?=[A-Z]+ = )")  # but not Excel's #N/A or #REF!
@@ -41,17 +38,15 @@ class Layout:
     Attributes
     ----------
     rows
-        The first rows, the header among them, all of one width. A short header is filled out.
+        The first rows, the header among them, all of one width. A short header is filled out,
+        and one that is written as a comment is taken too.
     lines
         How many lines of the file come before each of them.
-    commented
-        The last comment above the rows, if it is as wide as they are and so may be their header.
     """
 
     separator: str
     rows: list[Row]
     lines: list[int]
-    commented: Row | None
 
     @classmethod
     def of(cls, source: Opener) -> "Layout":
@@ -68,15 +63,12 @@ class Layout:
         table = [(line, row) for line, row in found if not is_comment(row[0])]
         width = _width([row for _, row in table])
         table = _from_header(table, width)
-        above = [row for line, row in found if line < table[0][0]]
-        commented = above[-1] if above and above[-1][0].startswith("#") else []
-        commented = [commented[0].lstrip("# "), *commented[1:]] if commented else []
-        return cls(
-            separator,
-            [row for _, row in table],
-            [line for line, _ in table],
-            commented if len(commented) == width and all(commented[1:]) else None,
-        )
+        above = [(line, row) for line, row in found if line < table[0][0]][-1:]
+        for line, (first, *rest) in above:
+            row = [first.lstrip("# "), *rest]
+            if first.startswith("#") and _is_commented_header(row, table[0][1]):
+                table.insert(0, (line, row))
+        return cls(separator, [row for _, row in table], [line for line, _ in table])
 
     def batches(
         self, source: Opener, first_row: int, types: list[pa.DataType], decimal: str = "."
@@ -133,8 +125,8 @@ def decimal_mark(fields: Iterable[str], separator: str) -> str | None:
 
 
 def is_comment(field: str) -> bool:
-    """Whether a line that starts so is a remark. A row may be numbered "#1"."""
-    return bool(_COMMENT.match(field)) and not re.fullmatch(r"#\d+", field)
+    """Whether a line that starts so is a remark. A row may start with "#1", or a colour."""
+    return bool(_COMMENT.match(field)) and not re.match(r"#(\d+|[0-9A-Fa-f]{6})\b", field)
 
 
 def clean(text: pd.Series) -> pd.Series:
@@ -193,13 +185,17 @@ def _fit(found: list[tuple[int, Row]]) -> tuple[int, int]:
 def _from_header(table: list[tuple[int, Row]], width: int) -> list[tuple[int, Row]]:
     """The rows from the first that names most columns, which no title does."""
     full = [row for _, row in table if len(row) == width]
-    used = [j for j, column in enumerate(zip(*full[-_SAMPLE_ROWS:], strict=True)) if any(column)]
-    has_spare_end = width - 1 not in used
+    used = [j for j, column in enumerate(zip(*full, strict=True)) if any(column)]
+    has_row_names = not NUMBER.fullmatch(full[-1][0])
 
     def filled_out(row: Row) -> Row:
-        if len(row) == width - 1:  # R leaves out the corner
-            return [*row, ""] if has_spare_end else ["", *row]
-        return row[:width] if not any(row[width:]) else row
+        """R leaves out the corner, and some programs end every line with a separator."""
+        row = row[:width] if not any(row[width:]) else row
+        is_whole = not has_row_names or words.CORNER.fullmatch(row[0])
+        if len(row) == width - 1:
+            return [*row, ""] if is_whole and used[-1] < width - 1 else ["", *row]
+        is_short = len(row) > used[-1] and not row[used[-1]] and all(row[: used[-1]])
+        return ["", *row[:-1]] if is_short and not is_whole and used[-1] == width - 2 else row
 
     def could_be_header(row: Row) -> bool:
         row = filled_out(row)
@@ -208,25 +204,43 @@ def _from_header(table: list[tuple[int, Row]], width: int) -> list[tuple[int, Ro
     candidates = [i for i, (_, row) in enumerate(table[:100]) if could_be_header(row)]
     if not candidates:
         raise Refusal("no row names most of its columns.")
-    start = candidates[0]
-    is_short = len(table[start][1]) < width
-    if len(used) <= _NARROW or (is_short and len(used) <= 3 * _NARROW):
-        keyed = [i for i in candidates[:4] if _is_keyed(table[i][1], width, used)]
-        is_prose = is_short and any(" " in field for field in table[start][1])
-        start = keyed[0] if keyed else candidates[min(is_prose, len(candidates) - 1)]
-    body = [(line, row) for line, row in table[start + 1 :] if len(row) == width]
-    ragged = [row for _, row in table[start + 1 :] if len(row) != width]
-    if ragged:
-        raise Refusal(
-            f"the row that starts {ragged[0][0][:40]!r} has {len(ragged[0]):,} fields, but the "
-            f"table has {width:,}."
+    start, first = candidates[0], table[candidates[0]][1]
+    if len(used) <= _NARROW or (len(first) < width and len(used) <= 3 * _NARROW):
+        is_prose = any(" " in field for field in first)
+        keyed = [i for i in candidates[:4] if _is_keyed(table[i][1], width, used, is_prose)]
+        start = (
+            keyed[0] if keyed else candidates[:2][-1] if is_prose and len(first) < width else start
         )
-    return [(table[start][0], filled_out(table[start][1])), *body]
+    for _, row in table[start + 1 :]:
+        if len(row) != width:
+            raise Refusal(
+                f"the row that starts {row[0][:40]!r} has {len(row):,} fields, but the table has "
+                f"{width:,}."
+            )
+    line, header = table[start]
+    if len(header) < width and (filled := filled_out(header))[-1] and used[-1] < width - 1:
+        raise Refusal(
+            f"its header is one field short, and its last column is empty, so {filled[1]!r} could "
+            "name either the first column or the second. Give the first a name such as 'id'."
+        )
+    return [(line, filled_out(header)), *table[start + 1 :]]
 
 
-def _is_keyed(row: Row, width: int, used: list[int]) -> bool:
-    """Whether a row is sure to be a header, by an empty corner or a word such as "sample"."""
-    return len(row) == width and any(
-        KEY_NAME.fullmatch(row[j]) and (len(row[j]) > 1 or (j == used[0] and not row[j]))
-        for j in used
-    )
+def _is_keyed(row: Row, width: int, used: list[int], is_in_doubt: bool = False) -> bool:
+    """Whether a row shows itself a header, by an empty corner or a word such as "sample"."""
+    if len(row) != width:
+        return False
+    names = [row[j] for j in used if len(row[j]) > 1]
+    patterns = [words.KEY, words.OF_CELLS] if is_in_doubt else [words.KEY]
+    return not row[used[0]] or any(one.fullmatch(name) for one in patterns for name in names)
+
+
+def _is_commented_header(comment: Row, below: Row) -> bool:
+    """A comment is the header if it fits the table, and what follows it is none."""
+    if len(comment) != len(below) or not all(comment[1:]):
+        return False
+    if 2 * sum(bool(NUMBER.fullmatch(field)) for field in below[1:]) >= len(below[1:]) + 1:
+        return not words.CORNER.fullmatch(below[0])
+    width, used = len(below), list(range(len(below)))
+    is_keyed = _is_keyed(comment, width, used) or words.CORNER.fullmatch(comment[0])
+    return bool(is_keyed) and not _is_keyed(below, width, used)

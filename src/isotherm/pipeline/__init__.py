@@ -7,11 +7,9 @@ from isotherm.pipeline._run import run
 from isotherm.pipeline._sheet import design_from_sheet
 from isotherm.pipeline._summary import summarize, summarize_placed
 from isotherm.pipeline._tables import tables
-from isotherm.pipeline._write import FILES, MODEL, write, write_placed
+from isotherm.pipeline._write import write, write_placed
 
 __all__ = [
-    "FILES",
-    "MODEL",
     "Atlas",
     "Settings",
     "design_from_sheet",

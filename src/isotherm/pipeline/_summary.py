@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from isotherm._annotated import ARCSINH, NEIGHBORS, VARIABLE, lookup
+from isotherm._annotated import ARCSINH, NEIGHBORS, VARIABLE, lookup, run_denoiser
 from isotherm.core import examples
 from isotherm.counts import COMPENSATED, gene_features
 from isotherm.io import NOTES
@@ -25,9 +25,10 @@ _TREATMENT = {
 _SHOWN_REGIONS = 5
 
 
-def summarize(result: AnnData) -> str:
-    """A few lines on the result of `run`."""
-    return "\n".join([*_input(result), *_structure(result), *_comparison(result)])
+def summarize(result: AnnData, *, names_cells: bool = True) -> str:
+    """A few lines on the result of `run`. Without `names_cells`, the reader's examples are cut."""
+    notes = [note if names_cells else note.partition(":")[0] for note in _reading(result)]
+    return "\n".join([*notes, *_input(result), *_structure(result), *_comparison(result)])
 
 
 def summarize_placed(placed: AnnData) -> str:
@@ -77,7 +78,6 @@ def _input(result: AnnData) -> list[str]:
     run = result.uns["run"]
     n_cells, n_features = run["input_shape"]
     return [
-        *_reading(result),
         f"Input: {n_cells:,} cells x {n_features:,} features.",
         *(_cytometry(result) if run["values"] == "cytometry" else _genes(result)),
         *(
@@ -124,7 +124,7 @@ def _structure(result: AnnData) -> list[str]:
 
 
 def _denoising(result: AnnData) -> list[str]:
-    for key in {"denoised", "magic"}.intersection(result.uns["run"]["written"]["obsm"]):
+    if key := run_denoiser(result):
         record = result.uns[key]
         how = f"MAGIC, t={record['t']}" if key == "magic" else "expected counts, cross-validated"
         if not (record["t"] if key == "magic" else record["has_structure"]):

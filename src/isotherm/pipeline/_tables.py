@@ -9,12 +9,11 @@ from scipy.stats import false_discovery_control
 
 from isotherm._annotated import column, lookup
 
-TABLES = ("cells", "cell_counts", "markers", "abundance", "regions", "differential_expression")
 _SHOWN_MARKERS = 10
 
 
 def tables(result: AnnData) -> dict[str, pd.DataFrame]:
-    """Those of `TABLES` that the result of `run` has."""
+    """The tables that a result of `run` has, by the names of their files."""
     written, params = result.uns["run"]["written"]["uns"], result.uns["run"]["params"]
     groupings = {"phate_cluster": "cluster"}
     found = {"cells": cell_table(result, result.uns["run"]["written"])}

@@ -10,14 +10,12 @@ import anndata
 from matplotlib.figure import Figure
 
 from isotherm import pl, report
+from isotherm._settings import MODEL, RESULT_FILES
 from isotherm.core import progress, working
 from isotherm.io import output_folder, save, write_csv, write_h5ad
 from isotherm.pipeline._atlas import Atlas
 from isotherm.pipeline._summary import summarize
-from isotherm.pipeline._tables import TABLES, cell_table, tables
-
-MODEL = "model.isotherm"
-FILES = ("result.h5ad", "map.png", "report.html", MODEL, *(f"{name}.csv" for name in TABLES))
+from isotherm.pipeline._tables import cell_table, tables
 
 Writer = Callable[[Path], object]
 
@@ -36,7 +34,7 @@ def write(
         "result.h5ad": partial(write_h5ad, result),
         **{f"{name}.csv": partial(write_csv, table) for name, table in found.items()},
         "map.png": partial(_write_figure, overview),
-        "report.html": partial(report.write, result, found, summarize(result)),
+        "report.html": partial(report.write, result, found, summarize(result, names_cells=False)),
     }
     if Atlas.fits(result):
         writers[MODEL] = lambda path: save(Atlas.from_result(result), path)
@@ -74,7 +72,7 @@ def write_placed(
 def _write_all(
     writers: dict[str, Writer], folder: Path, overwrite: bool, verbose: bool | int | None
 ) -> list[Path]:
-    with working(verbose=verbose), output_folder(folder, overwrite, FILES) as staged:
+    with working(verbose=verbose), output_folder(folder, overwrite, RESULT_FILES) as staged:
         for name, writer in progress(writers.items(), "Writing"):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # the boxes show it

@@ -8,13 +8,19 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.colors import TwoSlopeNorm
 
-from isotherm._annotated import at_equal_size, column, find_genes, lookup, stored_name, values
+from isotherm._annotated import (
+    DENOISED,
+    at_equal_size,
+    column,
+    find_genes,
+    lookup,
+    stored_name,
+    values,
+)
 from isotherm.core import align, positions_of, suggest
 from isotherm.counts import gene_symbols
 from isotherm.pl._scatter import scatter
 from isotherm.pl._style import new_axes
-
-DENOISED = ("denoised", "magic")
 
 
 def embedding(
@@ -33,7 +39,7 @@ def embedding(
 
     `color` is a column of `obs`, a gene, or one value a cell. A gene is shown denoised, at equal
     library size, if it has been and no `layer` is given. Labels are written on the map
-    with `names_on_map`, by default if there are over 16. `behind` holds points to draw in grey.
+    with `names_on_map`, by default if there are 17 to 60. `behind` holds points to draw in grey.
     `style` goes to matplotlib's `scatter`. Over 50,000 cells are drawn straight into pixels, unless
     it asks for more than size, opacity and colours. Returns the axes.
     """
@@ -102,7 +108,7 @@ def abundance(
     """
     name, changes, is_called = contrast_of(adata, key, contrast)
     changes, fdr = changes.where(is_called), adata.uns[key]["params"]["fdr"]
-    limit = max(1.0, changes.abs().quantile(0.95)) if changes.notna().any() else 1
+    limit = changes.abs().quantile(0.95) if changes.notna().any() else 1
     title = f"Relative abundance, {name}\nlog2 fold change where q < {fdr:g}"
     style: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "title": title}
     return embedding(adata, basis, changes, **(style | options))

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
-from isotherm._annotated import column, find_genes, is_ours, lookup, stored_name
-from isotherm.pl._maps import DENOISED, abundance, gene_values, meld, phate
+from isotherm._annotated import DENOISED, column, find_genes, is_ours, lookup, stored_name
+from isotherm.pl._maps import abundance, gene_values, meld, phate
 from isotherm.pl._style import PALETTE
 
 Panel = Callable[..., Axes]

@@ -44,10 +44,18 @@ def scatter(
         bar = ax.figure.colorbar(drawn or scale, cax=ax.inset_axes((1.03, 0.25, 0.03, 0.5)))
         bar.ax.set_frame_on(False)
     else:
-        labels = pd.Categorical(color).remove_unused_categories()
-        colors, codes = label_colors(len(labels.categories)), labels.codes[order]
+        labels = pd.Categorical(color)
+        # A subset keeps the colours that the whole has, as far as the palette reaches.
+        labels = (
+            labels if len(labels.categories) <= len(PALETTE) else labels.remove_unused_categories()
+        )
+        colors, codes = (
+            label_colors(len(labels.categories), style.pop("cmap", None)),
+            labels.codes[order],
+        )
         _draw(ax, shuffled, lambda at: colors[codes[at]], lambda: {"c": colors[codes]}, style)
-        legend(ax, list(labels.categories), list(colors))
+        used = np.flatnonzero(np.roll(np.bincount(codes + np.intp(1), minlength=len(colors)), -1))
+        legend(ax, [[*labels.categories, "none"][code] for code in used], list(colors[used]))
         # More colours than the palette has cannot all be told apart.
         is_crowded = len(PALETTE) < len(labels.categories) <= _MOST_NAMES_ON_MAP
         if is_crowded if names_on_map is None else names_on_map:

@@ -52,9 +52,12 @@ def shorten(name: Any) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[:24]}…{text[-15:]}"
 
 
-def label_colors(n: int) -> np.ndarray:
+def label_colors(n: int, cmap: Any = None) -> np.ndarray:
     """RGBA for each of n labels, and a last one for code -1, which is missing."""
-    colors = PALETTE[:n] if n <= len(PALETTE) else mpl.colormaps["turbo"](np.linspace(0, 1, n))
+    colors: Any = PALETTE[:n]
+    if cmap is not None or n > len(PALETTE):
+        scale = mpl.colormaps.get_cmap(cmap or "turbo")
+        colors = scale(np.arange(n) % scale.N if scale.N <= 20 else np.linspace(0, 1, n))
     return mpl.colors.to_rgba_array([*colors, MISSING])
 
 

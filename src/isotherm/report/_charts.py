@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from isotherm import pl
 from isotherm._annotated import column
+from isotherm.report._genes import shown_denoiser
 
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -33,9 +34,9 @@ def diagnostics(result: AnnData) -> dict[str, str]:
     params, charts = result.uns["run"]["params"], {}
     if len(result.uns["phate"]["t_search"]):
         charts["time"] = _image(partial(pl.diffusion_time, result))
-    for key in {"denoised", "magic"}.intersection(result.uns["run"]["written"]["uns"]):
-        if "error" in result.uns[key] or len(result.uns[key].get("t_search", ())):
-            charts["error"] = _image(partial(pl.denoising_error, result, key=key))
+    key = shown_denoiser(result)
+    if key and ("error" in result.uns[key] or len(result.uns[key].get("t_search", ()))):
+        charts["error"] = _image(partial(pl.denoising_error, result, key=key))
     by = params["sample"] or ("input" if "input" in result.obs else params["condition"])
     if by is not None and (n_rows := column(result, by).nunique()) <= MOST_SAMPLES:
         condition = params["condition"]

@@ -7,7 +7,16 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from isotherm._annotated import ARCSINH, VARIABLE, at_equal_size, column, lookup, storable, values
+from isotherm._annotated import (
+    ARCSINH,
+    VARIABLE,
+    at_equal_size,
+    column,
+    lookup,
+    run_denoiser,
+    storable,
+    values,
+)
 from isotherm.core import Matrix, blocks, imap
 from isotherm.counts import gene_features, gene_symbols
 from isotherm.report._packing import Layer, pack, usual_range
@@ -19,14 +28,17 @@ _LINEAR = ("counts", "abundances")
 
 def denoised_genes(result: AnnData) -> pd.DataFrame:
     """The run's denoised genes, comparable between cells, and named by their positions."""
-    run = result.uns["run"]
-    # Cytometry has no dropouts to fill, and its users read what was measured.
-    for key in {"denoised", "magic"}.intersection(run["written"]["obsm"]):
-        if run["values"] != "cytometry" and result.uns[key].get("t") != 0:
-            table = at_equal_size(result, key, lookup(result, "obsm", key))
-            names = storable(pd.DataFrame(columns=result.var_names)).columns
-            return table.set_axis(names.get_indexer(table.columns), axis=1)
-    return pd.DataFrame(index=result.obs_names)
+    key = shown_denoiser(result)
+    if key is None or result.uns[key].get("t") == 0:
+        return pd.DataFrame(index=result.obs_names)
+    table = at_equal_size(result, key, lookup(result, "obsm", key))
+    names = storable(pd.DataFrame(columns=result.var_names)).columns
+    return table.set_axis(names.get_indexer(table.columns), axis=1)
+
+
+def shown_denoiser(result: AnnData) -> str | None:
+    """Its key. Cytometry has no dropouts to fill, and its users read what was measured."""
+    return None if result.uns["run"]["values"] == "cytometry" else run_denoiser(result)
 
 
 def describe_genes(result: AnnData) -> dict[str, str]:

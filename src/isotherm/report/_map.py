@@ -1,5 +1,6 @@
 """What the interactive map can show, packed to fit a budget of bytes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from isotherm._annotated import (
     column,
     lookup,
 )
+from isotherm.report._contrasts import tested
 from isotherm.report._genes import denoised_genes, describe_genes, gene_layers
 from isotherm.report._packing import Layer, pack, size, usual_range, within
 
@@ -20,6 +22,7 @@ _FEWEST_CELLS, _MOST_CELLS = 10_000, 50_000
 _BYTES_PER_VALUE = 0.9  # of a denoised gene, compressed and as text
 _MOST_LEVELS, _LONGEST_LEVEL = 300, 120
 _FINE_STEPS = 2**16 - 2
+_PATH = re.compile(r"^(~?/|[A-Za-z]:\\|\\\\)\w|[/\\].*(\.\w{2,7}|[/\\]outs)$")
 _SMALLEST_Q = 1e-10
 _QUALITY = {
     "qc_total_counts": "Total counts",
@@ -77,31 +80,29 @@ def _colorings(result: AnnData, cells: np.ndarray) -> Iterator[Layer]:
     about = "Groups of similar cells, numbered from the largest."
     clusters = _labels(column(result, "phate_cluster"), cells)
     yield named("cluster", "Cluster", "Structure", about) | clusters
-    tested = (
-        result.uns["abundance"]["contrasts"] if "abundance" in written["uns"] else pd.DataFrame()
-    )
-    for place, test in enumerate(tested.itertuples()):
-        _, changes, is_called = pl.contrast_of(result, "abundance", test.contrast)
+    for place, test in enumerate(tested(result)):
+        _, changes, is_called = pl.contrast_of(result, "abundance", test["contrast"])
+        changes, key, title = changes * test["span"], test["key"], test["title"]
         limit = float(changes[is_called].abs().quantile(0.95)) if is_called.any() else 1
         about = (
             "log2 fold change in relative abundance: +1 is twice as common, -1 half as common. "
             "Grey cells were not called."
         )
-        yield named(f"change {place}", f"Fold change: {test.contrast}", "Test", about) | _numbers(
+        yield named(f"change {place}", f"Fold change: {title}", "Test", about) | _numbers(
             changes.where(is_called).iloc[cells], "RdBu_r", (-limit, limit)
         )
         about = (
             f"Smaller is stronger evidence of a change. Cells under {params['fdr']:g} are called."
         )
-        logs = -np.log10(column(result, f"{test.key}_qvalue").iloc[cells].clip(lower=_SMALLEST_Q))
+        logs = -np.log10(column(result, f"{key}_qvalue").iloc[cells].clip(lower=_SMALLEST_Q))
         yield (
-            named(f"q {place}", f"q-value: {test.contrast}", "Test", about)
+            named(f"q {place}", f"q-value: {title}", "Test", about)
             | _numbers(logs, "magma_r", (0, max(2, np.ceil(logs.max()))))
             | {"isLog": True}
         )
-        if (regions := column(result, f"{test.key}_region")).notna().any():
+        if (regions := column(result, f"{key}_region")).notna().any():
             about = "Connected groups of called cells that changed in one direction."
-            name = f"Regions: {test.contrast}"
+            name = f"Regions: {title}"
             yield named(f"region {place}", name, "Test", about) | _labels(regions, cells)
     if "meld" in written["uns"]:
         table = lookup(result, "obsm", "meld_likelihood")
@@ -133,7 +134,8 @@ def _any_column(series: pd.Series, cells: np.ndarray, is_label: bool) -> Layer |
     if pd.api.types.is_numeric_dtype(series) and not is_label and not (is_whole and n_levels <= 16):
         return _numbers(series.iloc[cells], "viridis") if n_levels else None
     is_usable = 0 < n_levels <= min(_MOST_LEVELS, max(2, len(series) / 2))
-    return _labels(series, cells) if is_usable else None
+    has_paths = is_usable and any(_PATH.search(str(level)) for level in series.unique())
+    return _labels(series, cells) if is_usable and not has_paths else None
 
 
 def _labels(series: pd.Series, cells: np.ndarray) -> Layer:

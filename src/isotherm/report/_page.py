@@ -13,6 +13,8 @@ from plotly.offline import get_plotlyjs
 
 from isotherm._annotated import ARCSINH, NEIGHBORS, VARIABLE, column
 from isotherm.report import _charts
+from isotherm.report._contrasts import tested
+from isotherm.report._genes import shown_denoiser
 from isotherm.report._map import map_data
 
 _LIMIT = 14_000_000  # bytes
@@ -24,7 +26,7 @@ _CELL_TYPE = re.compile(r"(?i)cell[_. ]?type.*|annotation|cluster_id")
 def write(result: AnnData, tables: dict[str, pd.DataFrame], log: str, path: Path) -> None:
     """Write the page for a result of `pipeline.run`, with its `tables` and its summary."""
     run, graph = result.uns["run"], result.uns[NEIGHBORS]
-    written = set(run["written"]["uns"])
+    written = set(run["written"]["uns"]) - ({"denoised", "magic"} - {shown_denoiser(result)})
     found = {
         key: result.uns[key] if key in written else None
         for key in ("meld", "abundance", "denoised", "magic", ARCSINH)
@@ -77,23 +79,23 @@ def _template() -> jinja2.Template:
 
 
 def _comparisons(result: AnnData, tables: dict[str, pd.DataFrame]) -> Iterator[dict[str, Any]]:
-    tested, regions = result.uns["abundance"]["contrasts"], tables["regions"]
-    for place, test in enumerate(tested.to_dict("records")):
+    tests, regions = tested(result), tables["regions"]
+    for place, test in enumerate(tests):
         own = regions[regions["contrast"] == test["contrast"]]
         labels = column(result, f"{test['key']}_region")
-        shown = own[: max(2, _MOST_REGIONS // len(tested)) * (place < _MOST_REGIONS)].to_dict(
+        shown = own[: max(2, _MOST_REGIONS // len(tests)) * (place < _MOST_REGIONS)].to_dict(
             "records"
         )
         for region in shown:
             is_inside = labels == region["region"]
+            region["log2_fold_change"] *= test["span"]
             region["markers"] = _markers(
                 tables["markers"], f"region of {test['contrast']}", region["region"]
             )
             region["chart"] = _charts.region_shares(result, is_inside)
             region["cluster"] = _commonest(column(result, "phate_cluster")[is_inside])
             region["type"] = _commonest_type(result, is_inside)
-        is_trend = " vs " not in test["contrast"]
-        yield test | {"place": place, "regions": shown, "n_regions": len(own), "is_trend": is_trend}
+        yield test | {"place": place, "regions": shown, "n_regions": len(own)}
 
 
 def _clusters(result: AnnData, markers: pd.DataFrame) -> list[dict[str, Any]]:
@@ -116,7 +118,14 @@ def _changed_genes(result: AnnData, tables: dict[str, pd.DataFrame]) -> dict[str
     table = table[table["grouping"] == "cluster"]
     called = table[table["overall_qvalue"] < result.uns["run"]["params"]["fdr"]]
     best = called.sort_values("pvalue", kind="stable").drop_duplicates("gene")
-    return {"n": len(best) if len(table) else None, "top": _named(best[:_MOST_GENES])}
+    top, tests = _named(best[:_MOST_GENES]), {test["contrast"]: test for test in tested(result)}
+    for row in top:
+        row["log2_fold_change"] *= tests[row["contrast"]]["span"]
+    return {
+        "n": len(best) if len(table) else None,
+        "top": top,
+        "n_tested": table["group"].nunique(),
+    }
 
 
 def _markers(markers: pd.DataFrame, grouping: str, group: str) -> list[dict[str, Any]]:
@@ -136,5 +145,6 @@ def _commonest(labels: pd.Series) -> dict[str, Any] | None:
 
 def _commonest_type(result: AnnData, is_inside: pd.Series) -> dict[str, Any] | None:
     """The main cell type, if the user's labels give types."""
-    key = next((key for key in result.obs if _CELL_TYPE.fullmatch(str(key))), None)
+    labels = pd.DataFrame(result.obs).select_dtypes(exclude="number")
+    key = next((key for key in labels if _CELL_TYPE.fullmatch(str(key))), None)
     return None if key is None else _commonest(column(result, key)[is_inside])
