@@ -10,7 +10,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from isotherm import Graph
 from isotherm.graph import Landmarks, chebyshev_filter, find_landmarks, largest_eigenvalue
-from isotherm.graph._chebyshev import chebyshev_coefficients
+from isotherm.graph._chebyshev import chebyshev_series
 
 
 @pytest.mark.parametrize(
@@ -114,5 +114,5 @@ def test_chebyshev_filter_meets_its_tolerance(time, tol):
 
 
 def test_chebyshev_order_is_no_higher_than_needed():
-    assert len(chebyshev_coefficients(lambda x: x**3, 2.0)) == 4
-    assert len(chebyshev_coefficients(lambda x: np.exp(-60 * x), 1.0, 1e-7)) <= 32
+    assert len(chebyshev_series(lambda x: x**3, 2.0)) == 4
+    assert len(chebyshev_series(lambda x: np.exp(-60 * x), 1.0, 1e-7)) <= 32

@@ -26,6 +26,7 @@ def models():
     cells.X, cells.var_names, cells.obs["condition"] = OLD.to_numpy(), OLD.columns, LABELS
     return {
         "PHATE": iso.PHATE(n_pca=4).fit(OLD),
+        "DiffusionMap": iso.DiffusionMap(3, n_pca=4).fit(OLD),
         "MAGIC": iso.MAGIC(n_pca=4).fit(OLD),
         "CountDenoiser": iso.CountDenoiser(n_pca=4).fit(OLD),
         "MELD": iso.MELD(n_pca=4).fit(OLD, LABELS),

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     )
     from isotherm.compare import MELD, VertexFrequencyCluster
     from isotherm.denoise import MAGIC, CountDenoiser
-    from isotherm.embed import PHATE
+    from isotherm.embed import PHATE, DiffusionMap
     from isotherm.graph import Graph, Neighbors
     from isotherm.io import load, read, save
 
@@ -36,6 +36,7 @@ __all__ = [
     "MELD",
     "PHATE",
     "CountDenoiser",
+    "DiffusionMap",
     "Graph",
     "Neighbors",
     "VertexFrequencyCluster",
@@ -60,6 +61,7 @@ __all__ = [
 
 _HOMES = {
     "CountDenoiser": "denoise",
+    "DiffusionMap": "embed",
     "Graph": "graph",
     "MAGIC": "denoise",
     "MELD": "compare",

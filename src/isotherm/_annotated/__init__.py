@@ -19,6 +19,7 @@ from isotherm._annotated._neighbors import (
     NEIGHBORS,
     Source,
     graph_for,
+    graph_of,
     store_neighbors,
 )
 from isotherm._annotated._values import (
@@ -29,9 +30,11 @@ from isotherm._annotated._values import (
     at_equal_size,
     find_genes,
     gene_columns,
+    measured_genes,
     normalized,
     representation,
     values,
+    with_symbols,
 )
 
 __all__ = [
@@ -49,8 +52,10 @@ __all__ = [
     "find_genes",
     "gene_columns",
     "graph_for",
+    "graph_of",
     "is_ours",
     "lookup",
+    "measured_genes",
     "normalized",
     "record",
     "representation",
@@ -60,6 +65,7 @@ __all__ = [
     "stored_name",
     "target",
     "values",
+    "with_symbols",
     "write_genes",
     "write_labels",
 ]

@@ -18,6 +18,7 @@ from isotherm._annotated._values import (
     values,
 )
 from isotherm.core import Matrix, as_labels, as_matrix, as_seed, working
+from isotherm.embed import DiffusionMap
 from isotherm.graph import Graph, GraphEstimator, Neighbors, Space, stored_matrix
 
 NEIGHBORS = "isotherm"
@@ -150,6 +151,21 @@ def graph_for(
         store_neighbors(adata, NEIGHBORS, graph, source, identity)
     assert graph.neighbors is not None
     return graph.neighbors
+
+
+def graph_of(
+    adata: AnnData,
+    neighbors_key: str | None,
+    source: Source = Source(),
+    batch: str | None = None,
+    **params: Any,
+) -> Graph:
+    """`graph_for`, for a method that has no settings of its own for the graph."""
+    model = DiffusionMap(**params)
+    found = graph_for(adata, model, {}, source, neighbors_key, batch=batch)
+    if isinstance(found, Graph):
+        return found
+    return Graph.from_data(found, knn=model.knn, decay=model.decay, knn_max=model.knn_max)
 
 
 def _check_current(adata: AnnData, key: str, given: dict[str, Any]) -> None:

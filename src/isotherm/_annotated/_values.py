@@ -108,3 +108,20 @@ def _layer(adata: AnnData, name: str) -> Matrix:
 def _named(adata: AnnData, attribute: str, key: str, columns: pd.Index | None) -> Matrix:
     data = lookup(adata, attribute, key)
     return as_matrix(data, f"{attribute}[{key!r}]", names=(adata.obs_names, columns))
+
+
+def measured_genes(adata: AnnData, layer: str | None) -> Matrix:
+    """A layer without its antibodies and other features that are no genes."""
+    return values(adata, layer).columns(gene_columns(adata))
+
+
+def with_symbols(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
+    """The table with symbols beside the genes' names if those differ, and text as categories."""
+    symbols = pd.Series(counts.gene_symbols(adata.var), adata.var_names)
+    if (symbols != symbols.index).any():
+        symbols = symbols[~symbols.index.duplicated()]
+        table.insert(table.columns.get_loc("gene") + 1, "symbol", table["gene"].map(symbols))
+    text = table.columns.intersection(["contrast", "group", "gene", "symbol"])
+    table = table.astype(dict.fromkeys(text, str)).astype(dict.fromkeys(text, "category"))
+    table.attrs = {}
+    return table

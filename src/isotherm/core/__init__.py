@@ -18,7 +18,14 @@ from isotherm.core._matrix import Matrix, as_matrix, check_sparse, csr_rows, mix
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import aligned_copy, aligned_empty, sparse_product, symmetric_product
-from isotherm.core._sparse import normalize_rows, scale_both, scale_rows, without_diagonal
+from isotherm.core._sparse import (
+    in_precision,
+    narrow_indices,
+    normalize_rows,
+    scale_both,
+    scale_rows,
+    without_diagonal,
+)
 from isotherm.core._work import blocks, each, imap, progress, team, working
 
 __all__ = [
@@ -45,10 +52,12 @@ __all__ = [
     "fix_signs",
     "group_means",
     "imap",
+    "in_precision",
     "k_clusters",
     "kmeans",
     "members",
     "mix",
+    "narrow_indices",
     "nearest_center",
     "normalize_rows",
     "number_by_size",

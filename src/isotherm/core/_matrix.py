@@ -168,7 +168,7 @@ def csr_rows(matrix: Any, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarr
     first, last, _ = rows.indices(matrix.shape[0])
     starts = matrix.indptr[first : last + 1].astype(np.int64)
     span = slice(starts[0], starts[-1])
-    columns = matrix.indices[span].astype(np.int32, copy=False).view(np.uint32)
+    columns = np.ascontiguousarray(matrix.indices[span], np.int32).view(np.uint32)
     return starts - starts[0], columns, matrix.data[span]
 
 

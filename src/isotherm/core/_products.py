@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from isotherm.core._compiled import compiled
+from isotherm.core._lanes import add_lanes
 from isotherm.core._matrix import csr_rows
 from isotherm.core._work import blocks, each, together
 
 _TASK_OPERATIONS = 2**23
 _TILE_COLUMNS, _TILE_ENTRIES = 900, 32
+_TILE_ROWS = 32
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -21,9 +23,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return spare[-spare.ctypes.data % 64 // dtype.itemsize :][:size].reshape(shape)
 
 
-def aligned_copy(values: np.ndarray) -> np.ndarray:
+def aligned_copy(values: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A copy in C order; see `aligned_empty`."""
-    copy = aligned_empty(values.shape, values.dtype)
+    copy = aligned_empty(values.shape, np.dtype(dtype or values.dtype))
     copy[:] = values
     return copy
 
@@ -41,11 +43,13 @@ def sparse_product(
     n, width = matrix.shape[0], dense.shape[1]
     result = aligned_empty((n, width), dense.dtype) if out is None else out
     size = _TASK_OPERATIONS * n // max(1, matrix.nnz * (8 + width // 4))
+    assert result.flags.c_contiguous
+    assert result.dtype == dense.dtype
     factors = np.array([keep, scale, shift], dense.dtype)
 
     def fill(rows: slice) -> None:
         starts, columns, values = csr_rows(matrix, rows)
-        values, own = values.astype(dense.dtype, copy=False), dense[rows]
+        values, own = np.ascontiguousarray(values, dense.dtype), dense[rows]
         _gather(starts[:-1], starts[1:], columns, values, dense, own, result[rows], factors)
 
     together(fill, blocks(n, size))
@@ -75,7 +79,7 @@ class WideRows:
 
     def __init__(self, matrix: Any, rows: slice, dtype: Any) -> None:
         starts, self._columns, values = csr_rows(matrix, rows)
-        self._values, self._width = values.astype(dtype, copy=False), matrix.shape[1]
+        self._values, self._width = np.ascontiguousarray(values, dtype), matrix.shape[1]
         n_tiles = min(self._width / _TILE_COLUMNS, len(values) / len(starts) / _TILE_ENTRIES)
         edges = np.linspace(0, self._width, 2 + int(n_tiles)).astype(np.int64)
         self._cuts = np.empty((len(edges), len(starts) - 1), np.int64)
@@ -83,6 +87,7 @@ class WideRows:
 
     def product(self, dense: np.ndarray, shift: np.ndarray) -> np.ndarray:
         """The product rows @ dense, less `shift`."""
+        dense = np.ascontiguousarray(dense, self._values.dtype)
         out = aligned_empty((self._cuts.shape[1], dense.shape[1]), dense.dtype)
         out[:], factors = -shift, np.array([1, 1, 0], dense.dtype)
         for starts, stops in pairwise(self._cuts):
@@ -119,54 +124,32 @@ def _gather(
     out: np.ndarray,
     factors: np.ndarray,
 ) -> None:
-    width, (keep, scale, shift) = dense.shape[1], factors
-    zero = keep - keep  # in the precision of the sums
-    if width == 1:  # the loops over columns would cost more than the sums
-        flat, one = dense.ravel(), np.uint64(1)
-        for i in range(len(out)):
-            even = odd = zero
-            entry, stop = np.uint64(starts[i]), np.uint64(stops[i])
-            while entry + one < stop:
-                even += values[entry] * flat[columns[entry]]
-                odd += values[entry + one] * flat[columns[entry + one]]
-                entry += one + one
-            if entry < stop:
-                even += values[entry] * flat[columns[entry]]
-            total = scale * (even + odd)
-            total += keep * out[i, 0] if keep else zero
-            out[i, 0] = total + shift * own[i, 0] if shift else total
-        return
-    for i in range(len(out)):
-        row = out[i]
-        at, weights = columns[starts[i] : stops[i]], values[starts[i] : stops[i]]
+    width, (keep, scale, shift), entries = dense.shape[1], factors, (columns, values)
+    for top in range(0, len(out), _TILE_ROWS):
+        tile, own_tile = out[top : top + _TILE_ROWS].ravel(), own[top : top + _TILE_ROWS].ravel()
         if keep == 0:
-            for k in range(width):
-                row[k] = 0
-        else:
-            for k in range(width):
-                row[k] *= keep
+            tile[:] = 0
+        elif keep != 1:
+            for k in range(len(tile)):
+                tile[k] *= keep
         if shift != 0:
-            for k in range(width):
-                row[k] += shift * own[i, k]
-        if width < 8:  # too narrow for vector instructions
-            for k in range(width):
-                total = zero
-                for e in range(len(at)):
-                    total += weights[e] * dense[at[e], k]
-                row[k] += scale * total
-            continue
-        # Four entries a pass quarter the loads and stores of the output row.
-        for quad in range(len(at) // 4):
-            e = 4 * quad
-            a, b, c, d = dense[at[e]], dense[at[e + 1]], dense[at[e + 2]], dense[at[e + 3]]
-            u, v = scale * weights[e], scale * weights[e + 1]
-            w, x = scale * weights[e + 2], scale * weights[e + 3]
-            for k in range(width):
-                row[k] += u * a[k] + v * b[k] + w * c[k] + x * d[k]
-        for e in range(len(at) - len(at) % 4, len(at)):
-            a, u = dense[at[e]], scale * weights[e]
-            for k in range(width):
-                row[k] += u * a[k]
+            for k in range(len(tile)):
+                tile[k] += shift * own_tile[k]
+        for i in range(top, min(len(out), top + _TILE_ROWS)):
+            span = starts[i], stops[i]
+            for k in range(0, width & ~31, 32):
+                add_lanes(32, entries, span, dense, scale, out, (i, k))
+            # Each set bit of the width takes the columns that the higher bits leave.
+            if width & 16:
+                add_lanes(16, entries, span, dense, scale, out, (i, width & ~31))
+            if width & 8:
+                add_lanes(8, entries, span, dense, scale, out, (i, width & ~15))
+            if width & 4:
+                add_lanes(4, entries, span, dense, scale, out, (i, width & ~7))
+            if width & 2:
+                add_lanes(2, entries, span, dense, scale, out, (i, width & ~3))
+            if width & 1:
+                add_lanes(1, entries, span, dense, scale, out, (i, width & ~1))
 
 
 @compiled

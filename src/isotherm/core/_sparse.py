@@ -41,4 +41,21 @@ def normalize_rows(matrix: sparse.csr_array, dtype: Any = None) -> sparse.csr_ar
 
 def without_diagonal(matrix: sparse.csr_array) -> sparse.csr_array:
     """Drop the diagonal."""
-    return sparse.csr_array(matrix - sparse.diags_array(matrix.diagonal()))
+    return narrow_indices(matrix - sparse.diags_array(matrix.diagonal()))
+
+
+def narrow_indices(matrix: Any) -> sparse.csr_array:
+    """With 32-bit indices if they suffice, which products would otherwise convert each time."""
+    matrix = sparse.csr_array(matrix)
+    if matrix.nnz < 2**31:
+        matrix.indices, matrix.indptr = (
+            x.astype(np.int32, copy=False) for x in (matrix.indices, matrix.indptr)
+        )
+    return matrix
+
+
+def in_precision(matrix: sparse.csr_array, dtype: Any) -> sparse.csr_array:
+    """As `astype`, but sharing the index arrays."""
+    return sparse.csr_array(
+        (matrix.data.astype(dtype, copy=False), matrix.indices, matrix.indptr), matrix.shape
+    )

@@ -122,7 +122,7 @@ def each(
 
 @contextmanager
 def team() -> Iterator[None]:
-    """Keep threads waiting for a loop of short `together` calls, each too brief to start its own."""
+    """Keep threads waiting for a loop of short `together` calls, too brief to start their own."""
     helpers = (_threads.get() or _n_cores()) - 1
     if _team.get() is not None or not helpers:
         yield

@@ -1,5 +1,6 @@
 """Simulated counts whose truth is known."""
 
+from isotherm.datasets._other import contacts, genotypes, splicing
 from isotherm.datasets._simulate import assign_samples, clusters, experiment, tree
 
-__all__ = ["assign_samples", "clusters", "experiment", "tree"]
+__all__ = ["assign_samples", "clusters", "contacts", "experiment", "genotypes", "splicing", "tree"]

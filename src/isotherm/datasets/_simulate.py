@@ -25,7 +25,8 @@ def tree(
     """Poisson counts, about `depth` a cell, from cells that differentiate along joined branches.
 
     Each branch is a drifting random walk of 200 steps through the activities of 30 gene programs.
-    The truth is in `obs["branch"]`, `obs["step"]` and, free of noise, `obsm["latent"]`.
+    The truth is in `obs["branch"]`, `obs["step"]`, `obs["time"]` (steps from the root) and, free of
+    noise, `obsm["latent"]`.
 
     Examples
     --------
@@ -34,16 +35,17 @@ def tree(
     """
     check_integer("n_branches", n_branches)
     rng = _generator(n_cells, n_genes, depth, random_state)
-    paths = np.zeros((n_branches, _STEPS, _PROGRAMS))
+    paths, starts = np.zeros((n_branches, _STEPS, _PROGRAMS)), np.zeros(n_branches, int)
     for branch in range(n_branches):
         if branch:
-            paths[branch] = paths[rng.integers(branch), rng.integers(_STEPS // 5, _STEPS)]
+            parent, fork = rng.integers(branch), rng.integers(_STEPS // 5, _STEPS)
+            paths[branch], starts[branch] = paths[parent, fork], starts[parent] + fork + 1
         jitter, drift = rng.normal(size=paths.shape[1:]), 0.6 * rng.normal(size=_PROGRAMS)
         paths[branch] += (jitter + drift).cumsum(axis=0)
     paths = (paths - paths.mean(axis=(0, 1))) / paths.std()
     genes = _genes(n_genes, rng)
     branches, steps = rng.integers(n_branches, size=n_cells), rng.integers(_STEPS, size=n_cells)
-    obs = {"branch": pd.Categorical(branches), "step": steps}
+    obs = {"branch": pd.Categorical(branches), "step": steps, "time": starts[branches] + steps}
     return _measure(paths[branches, steps], genes, depth, obs, rng)
 
 

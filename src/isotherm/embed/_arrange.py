@@ -7,6 +7,7 @@ from scipy.spatial.distance import pdist, squareform
 from isotherm.core import group_means, squared_norms
 from isotherm.embed._mds import classical_mds, smacof
 
+MOST_COMPONENTS = 2000
 _SMALLEST_RADIUS = 0.06
 _CLEARANCE = 1.1
 _MAX_DISTANCE_RATIO = 3

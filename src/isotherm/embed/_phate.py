@@ -22,13 +22,11 @@ from isotherm.core import (
     symmetric_product,
     working,
 )
-from isotherm.embed._arrange import arrange
+from isotherm.embed._arrange import MOST_COMPONENTS, arrange
 from isotherm.embed._clusters import natural_clusters, principal_scores
 from isotherm.embed._diffusion import Spread, Walk, entropy_knee, potential
 from isotherm.embed._mds import classical_mds, nonmetric_mds, sgd_mds, smacof
 from isotherm.graph import Graph, GraphEstimator, check_metric, find_landmarks
-
-_MAX_COMPONENTS = 2000
 
 
 class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
@@ -220,10 +218,10 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
     def _coarsen(self, graph: Graph, seed: int) -> tuple[np.ndarray, sparse.csr_array, np.ndarray]:
         """The kernel between landmarks, each node's weights on them, and their components."""
         components, n = graph.node_components, graph.n_nodes
-        if components.max() >= _MAX_COMPONENTS:
+        if components.max() >= MOST_COMPONENTS:
             raise ValueError(
                 f"The graph falls into {components.max() + 1:,} pieces, and a map can hold "
-                f"{_MAX_COMPONENTS:,}. Raise knn, or lower decay."
+                f"{MOST_COMPONENTS:,}. Raise knn, or lower decay."
             )
         _check_fits(min(n, self.n_landmark or n))
         if self.n_landmark is not None and n > self.n_landmark:

@@ -9,7 +9,7 @@ from scipy.stats import spearmanr
 from sklearn import manifold
 from sklearn.neighbors import kneighbors_graph
 
-from isotherm.core import RandomState, align, as_labels, as_matrix, as_seed
+from isotherm.core import RandomState, align, as_labels, as_matrix, as_seed, members
 from isotherm.graph import nearest_neighbors
 
 _SAMPLE, _SOURCES = 2500, 600
@@ -41,6 +41,28 @@ def purity(embedding: Any, labels: Any, *, knn: int = 10, random_state: RandomSt
     codes = as_labels(labels, plotted.shape[0], plotted.row_names, "labels").codes[rows]
     near, _ = nearest_neighbors(plotted.values[rows], knn)
     return float((codes[near] == codes[:, None]).mean())
+
+
+def mixing(
+    embedding: Any, batch: Any, labels: Any, *, knn: int = 30, random_state: RandomState = 0
+) -> float:
+    """Of a cell's nearest of its own label, the share from other batches, relative to chance.
+
+    It is 1 for batches that are fully mixed, and 0 for ones that lie apart.
+    """
+    plotted = as_matrix(embedding, "embedding")
+    (n, _), rows = plotted.shape, _sample(plotted.shape[0], random_state)
+    batches, kinds = (
+        as_labels(x, n, plotted.row_names, "labels").codes[rows] for x in (batch, labels)
+    )
+    found = expected = 0.0
+    for own in (own for own in members(kinds) if len(own) > knn):
+        near, codes = nearest_neighbors(plotted.values[rows[own]], knn)[0], batches[own]
+        found += (codes[near] != codes[:, None]).sum() / knn
+        expected += (len(own) - np.bincount(codes)[codes]).sum() / (len(own) - 1)
+    if not expected:
+        raise ValueError(f"No label has over {knn} cells and several batches.")
+    return found / expected
 
 
 def trustworthiness(

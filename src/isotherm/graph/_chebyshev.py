@@ -1,14 +1,21 @@
 """Functions of a Laplacian applied to signals, with no eigenvectors."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import count, zip_longest
 from typing import Any
 
 import numpy as np
 from scipy import fft, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from isotherm.core import aligned_copy, compiled, dense_eigenpairs, sparse_product, team
+from isotherm.core import (
+    aligned_copy,
+    compiled,
+    dense_eigenpairs,
+    in_precision,
+    sparse_product,
+    team,
+)
 
 Response = Callable[[np.ndarray], np.ndarray]
 
@@ -76,20 +83,27 @@ def chebyshev_series(
 
 
 def chebyshev_terms(
-    laplacian: sparse.csr_array, upper: float, signals: np.ndarray, lower: float = 0
+    laplacian: sparse.csr_array,
+    upper: float,
+    signals: np.ndarray,
+    lower: float = 0,
+    n_precise: int | None = None,
 ) -> Iterator[np.ndarray]:
     """Yield T_0(M) f, T_1(M) f, ... for the M that takes [lower, upper] to [-1, 1].
 
-    Buffers are reused: keep no term.
+    Terms after the first `n_precise` are in single precision. Buffers are reused: keep no term.
     """
     scale, shift = 2 / (upper - lower), -(upper + lower) / (upper - lower)
-    laplacian = laplacian.astype(signals.dtype, copy=False)
+    matrix = in_precision(laplacian, signals.dtype)
     previous = aligned_copy(signals)
     yield previous
-    current = sparse_product(laplacian, previous, scale=scale, shift=shift)
-    while True:
+    current = sparse_product(matrix, previous, scale=scale, shift=shift)
+    for position in count(2):
         yield current
-        following = sparse_product(laplacian, current, previous, -1.0, 2 * scale, 2 * shift)
+        if position == n_precise and signals.dtype != np.float32:
+            matrix = in_precision(laplacian, np.float32)
+            previous, current = (aligned_copy(x, np.float32) for x in (previous, current))
+        following = sparse_product(matrix, current, previous, -1.0, 2 * scale, 2 * shift)
         previous, current = current, following
 
 
@@ -100,10 +114,17 @@ def chebyshev_sum(
     upper: float,
     lower: float = 0,
     rows: np.ndarray | slice = slice(None),
+    slack: float = 0,
 ) -> np.ndarray:
-    """Sum each series over the same terms, at one sparse product a term, for the given `rows`."""
+    """Sum each series over the same terms, at one sparse product a term, for the given `rows`.
+
+    Late terms count for little, and are taken in single precision if that errs by under `slack`.
+    """
     filtered = np.zeros((len(series), *signals[rows].shape), signals.dtype)
-    terms = chebyshev_terms(laplacian, upper, signals, lower)
+    sizes = np.abs(signals).max(axis=0, initial=0) if slack else np.zeros(1)
+    fits_single = all(1e-15 < size < 1e15 for size in (upper, *sizes[sizes > 0]))
+    n_precise = max(_n_precise(one, slack) for one in series) if slack and fits_single else None
+    terms = chebyshev_terms(laplacian, upper, signals, lower, n_precise)
     with team():
         for coefficients, term in zip(zip_longest(*series, fillvalue=0), terms, strict=False):
             for total, coefficient in zip(filtered, coefficients, strict=True):
@@ -112,6 +133,13 @@ def chebyshev_sum(
                         total.ravel(), term[rows].ravel(), signals.dtype.type(coefficient)
                     )
     return filtered
+
+
+def _n_precise(coefficients: np.ndarray, slack: float) -> int:
+    """A rounding error in one term grows at most linearly along the later ones."""
+    sizes = np.abs(coefficients[::-1])
+    errors = np.finfo(np.float32).eps * sizes.cumsum().cumsum().cumsum()
+    return max(2, int((errors > slack * np.linalg.norm(sizes)).sum()))
 
 
 @compiled

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from isotherm.core import aligned_copy, compiled, scale_both, scale_rows, sparse_product, team
+from isotherm.core import aligned_copy, compiled, in_precision, scale_both, sparse_product, team
 
 _CHEAP_FACTORS = 3e8  # multiplications
 _THIN = 60  # nodes across
@@ -26,43 +26,44 @@ def factorized(matrix: sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
 
 
 def solver(
-    matrix: sparse.csr_array, is_free: np.ndarray | None = None
+    matrix: sparse.csr_array, diagonal: np.ndarray | None = None
 ) -> Callable[[np.ndarray, float], np.ndarray]:
     """solve(columns, tol) for a positive definite matrix, by factors or conjugate gradients.
 
-    `tol` bounds each residual relative to its column, once the diagonal is scaled to 1. With
-    `is_free`, only those rows and columns are solved for, and the rest of the result is 0.
+    `tol` bounds each residual relative to its column, both weighted by the inverse diagonal. A
+    given `diagonal` may have zeros, for rows that are left out, and whose result is 0.
     """
-    diagonal = matrix.diagonal()
-    is_free = np.ones(len(diagonal), bool) if is_free is None else is_free
-    scales = np.where(is_free, diagonal, np.inf) ** -0.5
-    direct = None
+    diagonal = matrix.diagonal() if diagonal is None else diagonal
+    inverse, unit = 1 / np.where(diagonal > 0, diagonal, np.inf), diagonal.max() or 1
     if is_cheap_to_factor(matrix):
-        direct = factorized(scale_both(matrix, scales) + sparse.diags_array(1.0 - is_free))
+        scales = np.sqrt(inverse)
+        direct = factorized(scale_both(matrix, scales) + sparse.diags_array(1.0 * (inverse == 0)))
+        return lambda columns, tol: direct(columns * scales[:, None]) * scales[:, None]
 
     def solve(columns: np.ndarray, tol: float) -> np.ndarray:
-        own = scales[:, None].astype(columns.dtype)
-        if direct is not None:
-            return direct(columns * scales[:, None]).astype(columns.dtype) * own
-        scaled = scale_rows(matrix, scales, columns.dtype, scales)
-        return _conjugate_gradients(scaled, columns * own, tol) * own
+        is_moderate = inverse.max() * unit < 1e12 and 1e-12 < unit < 1e12
+        dtype = columns.dtype if is_moderate else np.float64
+        sizes = np.abs(columns).max(axis=0)
+        residual = aligned_copy(columns / np.where(sizes > 0, sizes, 1), dtype)
+        weights = inverse.astype(dtype)
+        return _conjugate_gradients(in_precision(matrix, dtype), weights, residual, tol) * sizes
 
     return solve
 
 
-def _conjugate_gradients(matrix: sparse.csr_array, residual: np.ndarray, tol: float) -> np.ndarray:
+def _conjugate_gradients(
+    matrix: sparse.csr_array, weights: np.ndarray, residual: np.ndarray, tol: float
+) -> np.ndarray:
     """All columns at once, so that each step reads the matrix only once."""
-    units = np.abs(residual).max(axis=0)
-    residual = np.ascontiguousarray(residual / np.where(units > 0, units, 1))
-    solution, direction, image = np.zeros_like(residual), aligned_copy(residual), None
-    squares = np.einsum("ij,ij->j", residual, residual, dtype=np.float64)
+    solution, direction = np.zeros_like(residual), aligned_copy(residual * weights[:, None])
+    squares, image = np.einsum("ij,ij->j", residual, direction).astype(np.float64), None
     goal = tol**2 * squares
     with team():
         for _ in range(_MAX_STEPS):
             if (squares <= goal).all():
-                return solution * units
+                return solution
             image = sparse_product(matrix, direction, out=image)
-            _step(solution, residual, direction, image, squares, squares > goal)
+            _step(solution, residual, direction, image, weights, squares, squares > goal)
     raise RuntimeError(f"The solver did not reach a tolerance of {tol:g} in {_MAX_STEPS:,} steps.")
 
 
@@ -72,6 +73,7 @@ def _step(
     residual: np.ndarray,
     direction: np.ndarray,
     image: np.ndarray,
+    weights: np.ndarray,
     squares: np.ndarray,
     is_active: np.ndarray,
 ) -> None:
@@ -84,10 +86,10 @@ def _step(
     for i in range(n):
         for k in range(width):
             residual[i, k] -= length[k] * image[i, k]
-            left[k] += residual[i, k] * residual[i, k]
+            left[k] += weights[i] * residual[i, k] * residual[i, k]
     carried = np.where(is_active, left / squares, 0).astype(solution.dtype)
     for i in range(n):
         for k in range(width):
             solution[i, k] += length[k] * direction[i, k]
-            direction[i, k] = residual[i, k] + carried[k] * direction[i, k]
+            direction[i, k] = weights[i] * residual[i, k] + carried[k] * direction[i, k]
     squares[:] = left

@@ -21,7 +21,7 @@ def lowest_eigenpairs(
     """The k smallest eigenvalues above the known zeros, or all there are, and their vectors.
 
     The orthonormal rows of `null` span the null space. A block of vectors is filtered until each
-    residual is under `tol` of the top of the spectrum. The filter is the inverse where that is cheap,
+    residual is under `tol` of the top of the spectrum. The filter is the inverse if that is cheap,
     and else a Chebyshev polynomial that damps all above the block (Zhou and Saad 2007).
     """
     n = laplacian.shape[0]
@@ -56,7 +56,7 @@ def _filter(
     """A polynomial long enough to finish, but not to drown the block in its lowest vectors."""
     lower = min(max(values[-1], 1e-7 * upper), 0.9 * upper)
     wanted, fastest = np.arccosh(
-        1 + 2 * np.maximum(lower - [values[k - 1], 0], 0) / (upper - lower)
+        1 + 2 * np.maximum(lower - np.array([values[k - 1], 0]), 0) / (upper - lower)
     )
     dtype, growth = (np.float32, 1e5) if error > _SINGLE_REACHES else (np.float64, 1e7)
     degree = min(np.log(growth) / fastest, np.log(4 * error / tol) / max(wanted, 1e-9), _MAX_DEGREE)

@@ -18,6 +18,7 @@ CLASSES = {
     "CountDenoiser.Reader": "denoise._counts._Reader",
     "CountDenoiser.Scales": "denoise._blend.Scales",
     "CountDenoiser.Splitter": "denoise._molecules.Splitter",
+    "DiffusionMap": "embed._diffusion_map.DiffusionMap",
     "Graph": "graph._graph.Graph",
     "Kernel": "graph._kernel.Kernel",
     "MAGIC": "denoise._magic.MAGIC",

@@ -5,6 +5,7 @@ from isotherm.pl._diagnostics import cells_per_sample, denoising_error, diffusio
 from isotherm.pl._groups import abundance_by_group, proportions
 from isotherm.pl._maps import abundance, contrast_of, embedding, meld, phate
 from isotherm.pl._overview import overview
+from isotherm.pl._signals import filter_response, signal, spectrum, velocity
 from isotherm.pl._style import label_colors
 from isotherm.pl._trends import gene_trends
 
@@ -17,10 +18,14 @@ __all__ = [
     "diffusion_time",
     "drevi",
     "embedding",
+    "filter_response",
     "gene_trends",
     "label_colors",
     "meld",
     "overview",
     "phate",
     "proportions",
+    "signal",
+    "spectrum",
+    "velocity",
 ]

@@ -43,9 +43,7 @@ def embedding(
     `style` goes to matplotlib's `scatter`. Over 50,000 cells are drawn straight into pixels, unless
     it asks for more than size, opacity and colours. Returns the axes.
     """
-    key = basis if basis in adata.obsm else f"X_{basis}"
-    advice = "Run isotherm.tl.phate first." if basis == "phate" else ""
-    points = np.asarray(lookup(adata, "obsm", key, advice))
+    key, points = positions_of_basis(adata, basis)
     series, name = _coloring(adata, color, layer)
     ax = new_axes(ax, three_d=points.shape[1] == 3)
     width = 3 if ax.name == "3d" else 2
@@ -65,6 +63,13 @@ def embedding(
         ax.set_frame_on(False)
     ax.set_aspect("equal", adjustable="datalim")
     return ax
+
+
+def positions_of_basis(adata: AnnData, basis: str) -> tuple[str, np.ndarray]:
+    """A map's key and coordinates. In scanpy's layout a diffusion map starts with a constant."""
+    key = basis if basis in adata.obsm else f"X_{basis}"
+    advice = f"Run isotherm.tl.{basis} first." if basis in ("phate", "diffmap") else ""
+    return key, np.asarray(lookup(adata, "obsm", key, advice))[:, int(key == "X_diffmap") :]
 
 
 def _in_dimensions(points: np.ndarray, width: int) -> np.ndarray:

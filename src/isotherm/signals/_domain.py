@@ -19,12 +19,22 @@ from isotherm.core import (
     check_choice,
     check_memory,
     imap,
+    narrow_indices,
     number_by_size,
+    pca,
     positions_of,
     scale_both,
     without_diagonal,
 )
-from isotherm.graph import Graph, Neighbors, as_graph, as_pairwise, locality_order, stored_matrix
+from isotherm.graph import (
+    Graph,
+    Neighbors,
+    as_graph,
+    as_pairwise,
+    locality_order,
+    spectrum_bound,
+    stored_matrix,
+)
 
 KINDS = ("combinatorial", "normalized", "random_walk")
 _PANEL_BYTES = 256  # of each node's row
@@ -71,7 +81,7 @@ class Domain:
         order, nodes = locality_order(weights)
         rows = weights[order]
         inner = sparse.csr_array((rows.data, nodes[rows.indices], rows.indptr), rows.shape)
-        return cls(inner.sorted_indices(), nodes, names)
+        return cls(narrow_indices(inner.sorted_indices()), nodes, names)
 
     @property
     def n(self) -> int:
@@ -101,7 +111,7 @@ class Domain:
     @cached_property
     def _combinatorial(self) -> sparse.csr_array:
         # A placeholder keeps an isolated node's zero stored, which the solvers count on.
-        laplacian = sparse.csr_array(sparse.eye_array(self.n) - self.W)
+        laplacian = narrow_indices(sparse.eye_array(self.n) - self.W)
         laplacian.setdiag(self.degrees)
         return laplacian
 
@@ -110,6 +120,11 @@ class Domain:
         check_choice("laplacian", kind, KINDS)
         plain = self._combinatorial
         return plain if kind == "combinatorial" else scale_both(plain, 1 / self.roots)
+
+    @cached_property
+    def bound(self) -> float:
+        """A bound on the combinatorial Laplacian's eigenvalues."""
+        return spectrum_bound(self._combinatorial)
 
     def null_space(self, kind: str = "combinatorial") -> sparse.csr_array:
         """The unit eigenvectors of `laplacian` with eigenvalue 0: a row a component."""
@@ -185,7 +200,7 @@ class Signal:
         matrix = as_matrix(f, what)
         if matrix.shape[0] != len(domain.nodes):
             raise ValueError(
-                f"The graph has {len(domain.nodes):,} cells, but {what} has {matrix.shape[0]:,} rows."
+                f"The graph has {len(domain.nodes):,} cells, but {what} has {matrix.shape[0]:,}."
             )
         return cls(
             matrix, domain.nodes[align(domain.names, matrix.row_names, "the graph")], is_flat
@@ -228,6 +243,14 @@ class Signal:
         values = np.empty(self.matrix.shape)
         values[self.nodes] = self.matrix.to_array("Pass fewer signals.")
         return values
+
+    def reduced(self, width: int) -> tuple[np.ndarray, np.ndarray | None]:
+        """At the nodes: that many principal components with their axes, or all values if fewer."""
+        if self.matrix.shape[1] <= width:
+            return self.whole(), None
+        projection = pca(self.matrix, width)
+        scores = Signal(Matrix(projection.transform(self.matrix)), self.nodes, False)
+        return scores.whole(), projection.loadings
 
     def wrap(self, values: np.ndarray) -> Any:
         """A table of the signal's shape, in its container."""

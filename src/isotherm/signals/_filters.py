@@ -17,7 +17,6 @@ from isotherm.graph import (
     largest_eigenvalue,
     lowest_eigenpairs,
     solver,
-    spectrum_bound,
 )
 from isotherm.signals._domain import Domain, Signal
 from isotherm.signals._fourier import eigenpairs
@@ -216,10 +215,11 @@ def _by_series(
     order: int | None,
 ) -> Callable[..., np.ndarray] | None:
     """The filters as Chebyshev series, unless the exact way is better."""
-    upper = spectrum_bound(matrix) if kind == "combinatorial" else 2.0
+    upper = domain.bound if kind == "combinatorial" else 2.0
     series = [chebyshev_series(one, upper, tol / 2, order, most=_LONG_SERIES) for one in responses]
     if all(one is not None for one in series):
-        return lambda signals: chebyshev_sum(matrix, signals, series, upper)
+        slack = tol / 2 if order is None else 0
+        return lambda signals: chebyshev_sum(matrix, signals, series, upper, slack=slack)
     if domain.n <= _SMALL:
         return None
     # A strong low-pass filter is sharp only in the gap above zero, where no eigenvalue lies.

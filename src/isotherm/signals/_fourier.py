@@ -61,7 +61,7 @@ def fourier_basis(
 def fourier_transform(
     graph: Any, f: Any, n_components: int | None = None, *, laplacian: str = "combinatorial"
 ) -> Spectrum:
-    """Uᵀ f: how much of each frequency a signal holds. `graph` may be a `FourierBasis`, to reuse it.
+    """Uᵀ f: how much of each frequency a signal holds. `graph` may be a `FourierBasis`.
 
     Examples
     --------

@@ -16,6 +16,7 @@ from isotherm.core import (
     check_memory,
     check_number,
     imap,
+    in_precision,
     sparse_product,
 )
 from isotherm.graph import solver
@@ -28,7 +29,7 @@ def harmonic(graph: Any, nodes: Any, values: Any, *, tol: float = 1e-10) -> Any:
     """The smoothest signal that has the given `values` at `nodes` (names, positions or a mask).
 
     Every other cell is the weighted mean of its neighbours. This is the mean of a Gaussian Markov
-    random field, and the potential in a network of conductances (Zhu, Ghahramani and Lafferty 2003).
+    random field, and the potential among conductances (Zhu, Ghahramani and Lafferty 2003).
     A component without a fixed node gets NaN. `values` has one entry or one row a node.
 
     Examples
@@ -45,7 +46,9 @@ def harmonic(graph: Any, nodes: Any, values: Any, *, tol: float = 1e-10) -> Any:
         raise ValueError(f"There are {len(fixed):,} nodes, but {given.shape[0]:,} values.")
     if len(np.unique(fixed)) < len(fixed):
         raise ValueError("A node is listed twice. Give each one value.")
-    extended = _extend(domain, fixed, given.to_array().astype(np.float64), tol)
+    known = given.to_array().astype(np.float64)
+    extended = _extend(domain, fixed, known - known.mean(axis=0), tol) + known.mean(axis=0)
+    extended[fixed] = known
     result = domain.outward(extended[:, 0] if is_flat else extended)
     if given.column_names is None:
         return result
@@ -71,12 +74,13 @@ class Transfer:
     probabilities: pd.DataFrame
 
 
-def transfer_labels(graph: Any, labels: Any, *, tol: float = 1e-3) -> Transfer:
+def transfer_labels(graph: Any, labels: Any, *, tol: float = 1e-2) -> Transfer:
     """Give each cell without a label (None, NaN or the integer -1) the one that it meets first.
 
     This is the fixed point of the label propagation in Conos (Barkas et al. 2019), on the graph's
     own weights. Between samples, use a graph that aligns them. A type that has no labelled cell
-    takes the labels of its nearest kin, not always with high uncertainty.
+    takes the labels of its nearest kin, not always with high uncertainty. Each cell's probabilities
+    are found to about `tol`.
 
     Examples
     --------
@@ -94,9 +98,14 @@ def transfer_labels(graph: Any, labels: Any, *, tol: float = 1e-3) -> Transfer:
     width = len(given.categories)
     check_memory(32 * len(given) * width, f"Spreading {width:,} labels", "Merge labels.")
     fixed, places = np.unique(domain.nodes[known], return_inverse=True)
-    votes = np.zeros((len(fixed), width), np.float32 if tol >= 1e-4 else np.float64)
+    votes = np.zeros((len(fixed), width))
     np.add.at(votes, (places, given.codes[known]), 1)
-    shares = _extend(domain, fixed, votes / votes.sum(axis=1, keepdims=True), tol)
+    votes /= votes.sum(axis=1, keepdims=True)
+    # The chances sum to 1 once the labels have truly arrived, which a small residual does not show.
+    for residual in np.geomspace(tol / 10, tol * 1e-10, 4):
+        shares = _extend(domain, fixed, votes.astype("f4" if residual > 1e-5 else "f8"), residual)
+        if np.nanmax(np.abs(shares @ np.ones(width, shares.dtype) - 1)) <= tol:
+            break
     shares = np.maximum(shares, 0, out=shares).take(domain.nodes, axis=0)
     shares[known] = np.eye(width)[given.codes[known]]
     shares /= (shares @ np.ones(width, shares.dtype))[:, None]
@@ -137,7 +146,7 @@ def effective_resistance(
         currents[b[pairs], own] -= 1
         return np.einsum("ij,ij->j", currents, solve(currents, 1e-8))
 
-    def estimate(probes: np.ndarray) -> np.ndarray:
+    def estimate(probes: np.ndarray) -> Any:
         upper = sparse.triu(domain.W, format="csr").sqrt()
         currents = np.empty((domain.n, len(probes)))
         for column, probe in enumerate(probes):
@@ -175,15 +184,12 @@ def grounded_solver(domain: Domain) -> Callable[[np.ndarray, float], np.ndarray]
 
 
 def _extend(domain: Domain, fixed: np.ndarray, values: np.ndarray, tol: float) -> np.ndarray:
-    """Solve L_UU x_U = W_UB x_B, about the mean, which keeps an offset from costing digits."""
+    """Solve L_UU x_U = W_UB x_B. Rows that no fixed node reaches get NaN."""
     check_memory(40 * domain.n * values.shape[1], "The extension", "Pass fewer signals.")
-    is_reached = np.bincount(domain.components[fixed], minlength=domain.n)[domain.components] > 0
-    is_free = is_reached.copy()
-    is_free[fixed] = False
-    mean = values.mean(axis=0)
-    known = np.zeros((domain.n, values.shape[1]), values.dtype)
-    known[fixed] = values - mean
-    pulls = sparse_product(domain.W, known)
-    out = solver(domain.laplacian(), is_free)(pulls, tol) + mean
+    is_reached = np.isin(domain.components, domain.components[fixed], kind="table")
+    diagonal = domain.degrees * is_reached
+    diagonal[fixed] = 0
+    pulls = sparse_product(in_precision(domain.W[fixed], values.dtype).T.tocsr(), values)
+    out = solver(domain.laplacian(), diagonal)(pulls, tol)
     out[fixed], out[~is_reached] = values, np.nan
     return out

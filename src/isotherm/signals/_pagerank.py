@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from isotherm.core import check_number, scale_rows, sparse_product, team
+from isotherm.core import check_number, narrow_indices, scale_rows, sparse_product, team
 from isotherm.graph import Graph, Neighbors
 from isotherm.signals._domain import Domain, Signal, weights_of
 
@@ -32,7 +31,7 @@ def pagerank(
     else:
         weights, names = weights_of(graph)
         domain = Domain(weights, np.arange(weights.shape[0]), names)
-        incoming = sparse.csr_array(weights.T)
+        incoming = narrow_indices(weights.T)
     restart = np.ones((domain.n, 1))
     if personalization is not None:
         restart = Signal.on(domain, personalization, "personalization").whole()

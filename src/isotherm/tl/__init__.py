@@ -9,13 +9,32 @@ in `uns[key]["params"]`.
 from isotherm.tl._compare import abundance_test, meld, vertex_frequency_cluster
 from isotherm.tl._embed import phate
 from isotherm.tl._genes import differential_expression, dremi, markers
+from isotherm.tl._signals import (
+    alignment_quality,
+    boundary_score,
+    filter_signal,
+    smoothness,
+    spectral_cluster,
+    transfer_labels,
+)
+from isotherm.tl._trajectories import branches, diffmap, pseudotime, velocity
 
 __all__ = [
     "abundance_test",
+    "alignment_quality",
+    "boundary_score",
+    "branches",
     "differential_expression",
+    "diffmap",
     "dremi",
+    "filter_signal",
     "markers",
     "meld",
     "phate",
+    "pseudotime",
+    "smoothness",
+    "spectral_cluster",
+    "transfer_labels",
+    "velocity",
     "vertex_frequency_cluster",
 ]

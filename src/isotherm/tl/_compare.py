@@ -13,6 +13,7 @@ from isotherm._annotated import (
     design_columns,
     drop_columns,
     graph_for,
+    graph_of,
     is_ours,
     record,
     storable,
@@ -22,7 +23,6 @@ from isotherm._annotated import (
 )
 from isotherm.compare import MELD, VertexFrequencyCluster
 from isotherm.core import as_labels, check_number
-from isotherm.graph import Graph
 from isotherm.inference import Design, contrasts
 
 _STATISTICS = ("log2_fold_change", "se", "pvalue", "qvalue")
@@ -93,10 +93,8 @@ def abundance_test(
     cells = column(adata, reference).to_numpy() if isinstance(reference, str) else reference
     if isinstance(reference, str) and cells.dtype != bool:
         raise ValueError(f"reference needs a column of true and false, which {reference!r} is not.")
-    model = MELD(**{key: params[key] for key in ("n_jobs", "random_state") if key in params})
-    found = graph_for(adata, model, {}, Source(layer, use_rep), neighbors_key, batch=batch)
-    kernel: dict[str, Any] = {"knn": model.knn, "decay": model.decay, "knn_max": model.knn_max}
-    graph = found if isinstance(found, Graph) else Graph.from_data(found, **kernel)
+    shared = {key: params[key] for key in ("n_jobs", "random_state") if key in params}
+    graph = graph_of(adata, neighbors_key, Source(layer, use_rep), batch, **shared)
     columns: dict[str, Any] = {}
     summaries, regions = [], []
     for tested in levels:

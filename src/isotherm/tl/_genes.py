@@ -13,13 +13,13 @@ from isotherm._annotated import (
     column,
     design_columns,
     find_genes,
-    gene_columns,
+    measured_genes,
     record,
     target,
     values,
+    with_symbols,
 )
-from isotherm.core import Matrix, check_integer
-from isotherm.counts import gene_symbols
+from isotherm.core import check_integer
 from isotherm.denoise import MAGIC
 from isotherm.inference import contrasts
 
@@ -38,9 +38,9 @@ def markers(
     Writes `uns[groupby + "_markers"]["table"]`. Antibodies are left out.
     """
     adata = target(adata, copy)
-    table = compare.markers(_measured(adata, layer), column(adata, groupby), **params)
+    table = compare.markers(measured_genes(adata, layer), column(adata, groupby), **params)
     settings = params | {"groupby": groupby, "layer": layer}
-    record(adata, key_added or f"{groupby}_markers", settings, table=_labelled(adata, table))
+    record(adata, key_added or f"{groupby}_markers", settings, table=with_symbols(adata, table))
     return adata if copy else None
 
 
@@ -68,7 +68,7 @@ def differential_expression(
     """
     adata = target(adata, copy)
     matrix, design = (
-        _measured(adata, layer),
+        measured_genes(adata, layer),
         design_columns(adata, condition, sample, pair, covariates, batch),
     )
     groups = None if groupby is None else column(adata, groupby)
@@ -93,7 +93,7 @@ def differential_expression(
         adata,
         key_added or ("expression" if groupby is None else f"{groupby}_expression"),
         params | names | others,
-        table=_labelled(
+        table=with_symbols(
             adata, pd.concat([t for t in tables if len(t)] or tables[:1], ignore_index=True)
         ),
         untested=pd.DataFrame(untested, columns=["contrast", "group"]).astype("category"),
@@ -132,19 +132,3 @@ def dremi(
     )
     record(adata, key_added, params | {"x": x, "y": y, "t": t, "layer": layer}, **vars(result))
     return adata if copy else None
-
-
-def _measured(adata: AnnData, layer: str) -> Matrix:
-    return values(adata, layer).columns(gene_columns(adata))
-
-
-def _labelled(adata: AnnData, table: pd.DataFrame) -> pd.DataFrame:
-    """The table with symbols beside the genes' names if those differ, and text as categories."""
-    symbols = pd.Series(gene_symbols(adata.var), adata.var_names)
-    if (symbols != symbols.index).any():
-        symbols = symbols[~symbols.index.duplicated()]
-        table.insert(table.columns.get_loc("gene") + 1, "symbol", table["gene"].map(symbols))
-    text = table.columns.intersection(["contrast", "group", "gene", "symbol"])
-    table = table.astype(dict.fromkeys(text, str)).astype(dict.fromkeys(text, "category"))
-    table.attrs = {}
-    return table
