@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint benchmark benchmark-files
+.PHONY: demo test lint benchmark benchmark-files benchmark-signals
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -23,6 +23,10 @@ benchmark: .venv/base.installed
 benchmark-files: .venv/test.installed
 	$(INSTALL) . loompy openpyxl
 	PYTHONPATH=tests $(BIN)/python benchmarks/reading_and_drawing.py
+
+benchmark-signals: .venv/test.installed
+	$(INSTALL) . harmonypy networkx pyamg pygsp
+	$(BIN)/python benchmarks/graph_signals.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

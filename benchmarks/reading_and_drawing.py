@@ -2,7 +2,6 @@
 
 import io
 import tempfile
-import time
 import warnings
 from functools import partial
 from pathlib import Path
@@ -14,21 +13,9 @@ import numpy as np
 import pandas as pd
 import scanpy as sc
 from matplotlib.figure import Figure
+from timing import best_times, timed
 
 import isotherm as iso
-
-
-def best_times(*calls, n_runs=5, enough=15):
-    """The fastest run of each call. They take turns, so that none has the quieter moments."""
-    times = []
-    while len(times) < n_runs and np.sum(times) < enough:
-        times.append([timed(call)[1] for call in calls])
-    return np.min(times, axis=0)
-
-
-def timed(call):
-    start = time.perf_counter()
-    return call(), time.perf_counter() - start
 
 
 def saved_files(folder):

@@ -14,8 +14,8 @@ F = np.random.default_rng(0).normal(size=(20, 3))
 
 @pytest.fixture(scope="module")
 def large():
-    """Too large for the exact way to step in, with its eigenpairs."""
-    weights = sparse.block_diag([graphs.cloud(2400), graphs.cloud(1700, 1), [[0]]], format="csr")
+    """Too large for the exact way to be the quicker, with its eigenpairs."""
+    weights = sparse.block_diag([graphs.cloud(2400), graphs.cloud(300, 1), [[0]]], format="csr")
     parts = [
         linalg.eigh(graphs.laplacian(weights[s, s]), driver="evd")
         for s in (slice(2400), slice(2400, None))
@@ -108,12 +108,12 @@ def test_tikhonov_at_any_strength(large, gamma):
     assert np.linalg.norm(signals.tikhonov(weights, f, gamma) - exact) < 1e-6 * np.linalg.norm(f)
 
 
-def test_a_step_is_taken_exactly_on_a_small_graph_and_refused_on_a_large_one(large):
+def test_a_step_is_taken_exactly_on_a_small_graph_and_refused_on_a_large_one():
     values, vectors = np.linalg.eigh(graphs.laplacian(W))
     kept = vectors[:, values < 2.5]
     assert_allclose(signals.spectral_filter(W, F, lambda x: x < 2.5), kept @ kept.T @ F, atol=1e-10)
     with pytest.raises(ValueError, match="too sharp"):
-        signals.spectral_filter(large[0], np.ones(4101), lambda x: x < 2.5)
+        signals.spectral_filter(graphs.path(10_001), np.ones(10_001), lambda x: x < 2.5)
     with pytest.raises(ValueError, match="not finite at the eigenvalue 0"):
         signals.spectral_filter(W, F, lambda x: np.where(x > 0, x, np.inf))
 

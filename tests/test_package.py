@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from samples import published
 
 import isotherm as iso
 
@@ -45,6 +46,8 @@ def test_every_public_name_loads():
 def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text()
     monkeypatch.chdir(tmp_path)
+    if '"paul2015.h5ad"' in text:
+        (tmp_path / "paul2015.h5ad").symlink_to(published("trajectory/paul2015.h5ad"))
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), {})
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", text)
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -50,7 +50,7 @@ def test_a_network_a_contact_matrix_and_genotypes_are_mapped():
     chromosome, people = iso.datasets.contacts(), iso.datasets.genotypes()
     folded = iso.PHATE(3, knn_dist="precomputed_affinity").fit_transform(chromosome.X)
     assert spearmanr(pdist(folded), pdist(chromosome.obsm["latent"]))[0] > 0.85
-    assert disparity(iso.PHATE().fit_transform(people), people.obsm["latent"]) < 0.1
+    assert disparity(iso.PHATE(n_pca=10, knn=15).fit_transform(people), people.obsm["latent"]) < 0.1
 
 
 def test_pseudotime_is_the_accumulated_diffusion_distance():
@@ -150,16 +150,16 @@ def test_velocity_finds_the_direction_of_time_without_a_root(kinetics):
     assert (signals.arrows(found.transitions, cells.obs[["time"]]) > 0).mean() > 0.95
     assert_allclose(found.transitions.sum(axis=1), 1)
     assert found.cycling < 0.3
-    assert found.speed > 0.1
+    assert found.reliability > 0.6
 
 
-def test_cells_at_rest_have_no_speed(kinetics):
+def test_cells_at_rest_have_no_reliable_velocity(kinetics):
     cells, graph = kinetics
     rng = np.random.default_rng(0)
     rates = signals.knn_smooth(graph, cells.X, 8)
     spliced, unspliced = rng.poisson(rates), rng.poisson(rates / 4)
     graph = iso.Graph.from_data(iso.counts.normalize(spliced))
-    assert signals.velocity(graph, spliced, unspliced).speed < 0.05
+    assert signals.velocity(graph, spliced, unspliced).reliability < 0.2
 
 
 def test_pancreatic_ducts_become_endocrine_cells():
@@ -167,4 +167,4 @@ def test_pancreatic_ducts_become_endocrine_cells():
     iso.tl.velocity(cells, neighbors_key="neighbors")
     trends = cells.to_df().corrwith(cells.obs["velocity_pseudotime"], method="spearman")
     assert trends["Spp1"] < -0.5 < 0.5 < trends["Chga"]
-    assert cells.uns["velocity"]["speed"] > 0.1
+    assert cells.uns["velocity"]["reliability"] > 0.5

@@ -16,14 +16,15 @@ from isotherm.core import (
     sparse_product,
     team,
 )
+from isotherm.graph._solve import is_cheap_to_factor
 
 Response = Callable[[np.ndarray], np.ndarray]
 
 _MAX_ORDER = 2**14
 
 
-def largest_eigenvalue(laplacian: sparse.csr_array, tol: float = 1e-4) -> float:
-    """The top eigenvalue of a symmetric Laplacian, from below, within the share `tol`."""
+def largest_eigenvalue(laplacian: sparse.csr_array, *, exact: bool = False) -> float:
+    """The top eigenvalue of a symmetric Laplacian: `exact` to 7 digits, else from below to 4."""
     n = laplacian.shape[0]
     if n <= 200:
         return float(dense_eigenpairs(laplacian.toarray(), 1)[0][0])
@@ -32,6 +33,10 @@ def largest_eigenvalue(laplacian: sparse.csr_array, tol: float = 1e-4) -> float:
         return 0.0
     # The top eigenvector sits on the hubs, so weighting them shortens the search.
     start = np.random.default_rng(0).standard_normal(n) * ((degrees / unit) ** 4 + 1e-3)
+    if exact and is_cheap_to_factor(laplacian):  # a thin graph's top values lie too close together
+        above = 1.000001 * spectrum_bound(laplacian)
+        return float(eigsh(sparse.csc_array(laplacian), 1, sigma=above, v0=start, tol=1e-7)[0][0])
+    tol = 1e-7 if exact else 1e-4
     operator = LinearOperator(
         (n, n), lambda v: sparse_product(laplacian, v.reshape(-1, 1) / unit), dtype=np.float64
     )

@@ -19,10 +19,10 @@ from isotherm.graph import (
     solver,
 )
 from isotherm.signals._domain import Domain, Signal
-from isotherm.signals._fourier import eigenpairs
+from isotherm.signals._fourier import MOST_FOR_FULL, eigenpairs
 
 _LONG_SERIES = 2000
-_SMALL = 4000  # nodes, whose eigenvectors are quicker to find than a long series is to sum
+_SMALL = 2000  # nodes, whose eigenvectors are quicker to find than a long series is to sum
 
 
 def spectral_filter(graph: Any, f: Any, response: Response, **options: Any) -> Any:
@@ -60,7 +60,7 @@ def filter_bank(
         "combinatorial", "normalized" or "random_walk".
     method
         "chebyshev" takes one sparse product a term (Hammond, Vandergheynst and Gribonval 2011), and
-        turns to "exact", in O(n³), for a filter that is too sharp on a small graph.
+        turns to "exact", in O(n³), for a filter that is too sharp, on up to 10,000 nodes.
     tol
         The error's length is at most this share of the signal's, times the largest gain.
         float32 reaches about 1e-5.
@@ -186,7 +186,9 @@ def _band(
     check_number("center", center, 0, 1)
     check_number("beta", beta)
     check_number("power", power, exclusive=True)
-    top = largest_eigenvalue(domain.laplacian(options.get("laplacian", "combinatorial")), 1e-10)
+    top = largest_eigenvalue(
+        domain.laplacian(options.get("laplacian", "combinatorial")), exact=True
+    )
     return band_response(top or 1, beta, center, power)
 
 
@@ -231,6 +233,8 @@ def _by_series(
         for one, level in zip(responses, levels, strict=True)
     ]
     if any(one is None for one in series):
+        if domain.n <= MOST_FOR_FULL:
+            return None
         raise ValueError(
             f"The filter is too sharp to reach a tolerance of {tol:g}. Smooth it, or give an order."
         )

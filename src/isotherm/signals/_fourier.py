@@ -10,7 +10,7 @@ from isotherm.core import as_matrix, check_choice, check_integer, fix_signs
 from isotherm.graph import lowest_eigenpairs
 from isotherm.signals._domain import Domain, Signal
 
-_MOST_FOR_FULL = 10_000  # nodes
+MOST_FOR_FULL = 10_000  # nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +98,10 @@ def inverse_fourier_transform(spectrum: Spectrum, coefficients: Any = None) -> A
 
 def eigenpairs(domain: Domain, kind: str, count: int | None) -> tuple[np.ndarray, np.ndarray]:
     """The lowest pairs or all, at the nodes, with the zeros first and the signs fixed."""
-    if count is None and domain.n > _MOST_FOR_FULL:
+    if count is None and domain.n > MOST_FOR_FULL:
         raise ValueError(
             f"All eigenvectors of {domain.n:,} nodes would take too long: the limit is "
-            f"{_MOST_FOR_FULL:,}. Give n_components, or filter by Chebyshev expansion."
+            f"{MOST_FOR_FULL:,}. Give n_components, or filter by Chebyshev expansion."
         )
     null, count = domain.null_space(kind), count or domain.n
     values, vectors = lowest_eigenpairs(domain.laplacian(kind), null, count - null.shape[0], 1e-9)

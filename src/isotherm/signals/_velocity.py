@@ -44,9 +44,9 @@ class Velocity:
         Cells by cells: the chance of moving to each neighbour.
     pseudotime
         The potential that best fits the flow along the edges, from 0 to 1 in each component.
-    speed
-        How well, as a correlation, the velocities point along the pseudotime's slope on a typical
-        edge. Any trace of a direction gives a smooth pseudotime, so distrust one under 0.05.
+    reliability
+        The share of the velocities' variance that counting noise does not explain. Even noise
+        gives a smooth pseudotime, so distrust everything here if this is under 0.3.
     cycling
         The share of the flow that no pseudotime explains: loops, or noise. Near 1, distrust it.
     """
@@ -55,7 +55,7 @@ class Velocity:
     velocities: pd.DataFrame
     transitions: sparse.csr_array
     pseudotime: pd.Series
-    speed: float
+    reliability: float
     cycling: float
 
 
@@ -77,7 +77,7 @@ def velocity(graph: Any, spliced: Any, unspliced: Any, *, t: int = 2) -> Velocit
         np.argsort(-seen, kind="stable")[: min(_MOST_GENES, (seen >= _FEWEST_CELLS).sum())]
     )
     check_memory(16 * domain.n * len(chosen), "Velocity", "Pass fewer genes.")
-    s, u = (_smoothed(domain, layer, chosen, t) for layer in (first, second))
+    (s, s_noise), (u, u_noise) = (_smoothed(domain, layer, chosen, t) for layer in (first, second))
     gamma, r2 = np.full((2, first.shape[1]), np.nan)
 
     def fit(span: slice) -> None:
@@ -94,10 +94,11 @@ def velocity(graph: Any, spliced: Any, unspliced: Any, *, t: int = 2) -> Velocit
         )
     s = s.compress(is_used[chosen], axis=1)
     rates = u.compress(is_used[chosen], axis=1) - gamma[is_used].astype(s.dtype) * s
+    noise = u_noise[is_used[chosen]] + gamma[is_used] ** 2 * s_noise[is_used[chosen]]
+    reliability = max(0.0, 1 - float(1 / np.mean(rates.var(axis=0) / noise)))
     correlations = _edge_correlations(domain, s, rates)
     flows = (correlations - _reversed(domain, correlations)) / 2
     levels, cycling = flow_potential(domain, flows)
-    speed = float(np.sqrt((1 - cycling) * (domain.W.data @ flows**2) / (domain.W.sum() or 1)))
     chances = domain.with_weights(np.exp(_SHARPNESS * correlations)).W
     chances = normalize_rows(
         sparse.csr_array(chances + sparse.diags_array(1.0 * (domain.degrees == 0)))
@@ -111,7 +112,7 @@ def velocity(graph: Any, spliced: Any, unspliced: Any, *, t: int = 2) -> Velocit
         pd.DataFrame(rates[domain.nodes], names, genes.index[is_used], copy=False),
         chances[domain.nodes][:, domain.nodes],
         pd.Series(levels[domain.nodes], names, name="pseudotime"),
-        speed,
+        reliability,
         cycling,
     )
 
@@ -163,8 +164,10 @@ def flow_potential(domain: Domain, flows: np.ndarray) -> tuple[np.ndarray, float
     return levels, float(weights @ rest**2 / (weights @ flows**2 or 1))
 
 
-def _smoothed(domain: Domain, counts: Matrix, genes: np.ndarray, t: int) -> np.ndarray:
-    """The chosen genes at equal library size, at the nodes, after t steps of the lazy walk."""
+def _smoothed(
+    domain: Domain, counts: Matrix, genes: np.ndarray, t: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The genes at equal library size after t lazy steps, and their Poisson variance."""
     sizes = library_sizes(counts)
     signal = Signal.on(domain, counts)
     factors = np.empty((domain.n, 1), np.float32)
@@ -185,7 +188,8 @@ def _smoothed(domain: Domain, counts: Matrix, genes: np.ndarray, t: int) -> np.n
         smooth, "Smoothing"
     ):
         out[:, span] = part
-    return out
+    signs = np.random.default_rng(0).choice([-1, 1], (domain.n, 16))
+    return out, out.mean(axis=0) * smooth(signs / np.sqrt(factors)).var(axis=0).mean()
 
 
 def _steady_state(s: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

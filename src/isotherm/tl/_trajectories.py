@@ -116,7 +116,7 @@ def velocity(
     """Estimate RNA velocity from two layers of counts; see `signals.velocity`.
 
     Writes the used genes' `obsm["velocity"]`, `obsp["velocity_transitions"]`,
-    `obs["velocity_pseudotime"]`, and in `uns["velocity"]` the `genes`, `speed` and `cycling`.
+    `obs["velocity_pseudotime"]`, and in `uns["velocity"]` the `genes`, `reliability` and `cycling`.
     """
     adata = target(adata, copy)
     layers = values(adata, spliced), values(adata, unspliced)
@@ -125,6 +125,10 @@ def velocity(
     adata.obsp[f"{key_added}_transitions"] = sparse.csr_matrix(found.transitions)
     adata.obs[f"{key_added}_pseudotime"] = found.pseudotime.to_numpy()
     settings = params | {"spliced": spliced, "unspliced": unspliced, "neighbors_key": neighbors_key}
-    facts = {"genes": found.genes.rename_axis(None), "speed": found.speed, "cycling": found.cycling}
+    facts = {
+        "genes": found.genes.rename_axis(None),
+        "reliability": found.reliability,
+        "cycling": found.cycling,
+    }
     record(adata, key_added, settings, **facts)
     return adata if copy else None
