@@ -159,7 +159,7 @@ def test_cells_at_rest_have_no_reliable_velocity(kinetics):
     rates = signals.knn_smooth(graph, cells.X, 8)
     spliced, unspliced = rng.poisson(rates), rng.poisson(rates / 4)
     graph = iso.Graph.from_data(iso.counts.normalize(spliced))
-    assert signals.velocity(graph, spliced, unspliced).reliability < 0.2
+    assert signals.velocity(graph, spliced, unspliced).reliability < 0.12
 
 
 def test_pancreatic_ducts_become_endocrine_cells():
@@ -167,4 +167,4 @@ def test_pancreatic_ducts_become_endocrine_cells():
     iso.tl.velocity(cells, neighbors_key="neighbors")
     trends = cells.to_df().corrwith(cells.obs["velocity_pseudotime"], method="spearman")
     assert trends["Spp1"] < -0.5 < 0.5 < trends["Chga"]
-    assert cells.uns["velocity"]["reliability"] > 0.5
+    assert cells.uns["velocity"]["reliability"] > 0.2

@@ -13,7 +13,7 @@ from isotherm.core._work import blocks, each, together
 
 _TASK_OPERATIONS = 2**23
 _TILE_COLUMNS, _TILE_ENTRIES = 900, 32
-_TILE_ROWS = 32
+_RESULT_TILE = 2048  # entries
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -124,9 +124,10 @@ def _gather(
     out: np.ndarray,
     factors: np.ndarray,
 ) -> None:
-    width, (keep, scale, shift), entries = dense.shape[1], factors, (columns, values)
-    for top in range(0, len(out), _TILE_ROWS):
-        tile, own_tile = out[top : top + _TILE_ROWS].ravel(), own[top : top + _TILE_ROWS].ravel()
+    width, (keep, scale, shift), entries = dense.shape[1], factors, (starts, stops, columns, values)
+    height = 1 + _RESULT_TILE // max(1, width)
+    for top in range(0, len(out), height):
+        tile, own_tile = out[top : top + height].ravel(), own[top : top + height].ravel()
         if keep == 0:
             tile[:] = 0
         elif keep != 1:
@@ -135,21 +136,20 @@ def _gather(
         if shift != 0:
             for k in range(len(tile)):
                 tile[k] += shift * own_tile[k]
-        for i in range(top, min(len(out), top + _TILE_ROWS)):
-            span = starts[i], stops[i]
-            for k in range(0, width & ~31, 32):
-                add_lanes(32, entries, span, dense, scale, out, (i, k))
-            # Each set bit of the width takes the columns that the higher bits leave.
-            if width & 16:
-                add_lanes(16, entries, span, dense, scale, out, (i, width & ~31))
-            if width & 8:
-                add_lanes(8, entries, span, dense, scale, out, (i, width & ~15))
-            if width & 4:
-                add_lanes(4, entries, span, dense, scale, out, (i, width & ~7))
-            if width & 2:
-                add_lanes(2, entries, span, dense, scale, out, (i, width & ~3))
-            if width & 1:
-                add_lanes(1, entries, span, dense, scale, out, (i, width & ~1))
+        rows = top, min(len(out), top + height)
+        for k in range(0, width & ~31, 32):
+            add_lanes(32, entries, dense, scale, out, rows, k)
+        # Each set bit of the width takes the columns that the higher bits leave.
+        if width & 16:
+            add_lanes(16, entries, dense, scale, out, rows, width & ~31)
+        if width & 8:
+            add_lanes(8, entries, dense, scale, out, rows, width & ~15)
+        if width & 4:
+            add_lanes(4, entries, dense, scale, out, rows, width & ~7)
+        if width & 2:
+            add_lanes(2, entries, dense, scale, out, rows, width & ~3)
+        if width & 1:
+            add_lanes(1, entries, dense, scale, out, rows, width & ~1)
 
 
 @compiled

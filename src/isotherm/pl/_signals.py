@@ -117,6 +117,13 @@ def velocity(
     lengths = np.hypot(*means[:, 2:].T)
     means[:, 2:] *= (side / np.maximum(lengths, np.quantile(lengths, 0.75) or 1))[:, None]
     ax.quiver(
-        *means.T, angles="xy", scale_units="xy", scale=1, width=0.004, pivot="middle", zorder=3
+        *means.T,
+        angles="xy",
+        scale_units="xy",
+        scale=1,
+        width=0.005,
+        headwidth=4,
+        pivot="middle",
+        zorder=3,
     )
     return ax

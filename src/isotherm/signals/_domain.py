@@ -219,7 +219,8 @@ class Signal:
 
         def work(span: slice) -> Any:
             panel = values[:, span]
-            return function((panel.toarray("C") if sparse.issparse(panel) else panel)[cells])
+            panel = panel.toarray("C") if sparse.issparse(panel) else panel
+            return function(np.ascontiguousarray(panel).take(cells, axis=0))
 
         return zip(spans, imap(work, spans, label if len(spans) > 2 else None), strict=True)
 

@@ -46,7 +46,7 @@ class Velocity:
         The potential that best fits the flow along the edges, from 0 to 1 in each component.
     reliability
         The share of the velocities' variance that counting noise does not explain. Even noise
-        gives a smooth pseudotime, so distrust everything here if this is under 0.3.
+        gives a smooth pseudotime, so distrust it if this is near 0.1, as for cells at rest.
     cycling
         The share of the flow that no pseudotime explains: loops, or noise. Near 1, distrust it.
     """
