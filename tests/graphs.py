@@ -1,7 +1,7 @@
 """Small graphs with known answers, and the obvious dense versions of what is done on them."""
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 import isotherm as iso
 
@@ -27,7 +27,7 @@ def pieces(seed=0):
         np.triu(rng.random((n, n)) * (rng.random((n, n)) < 0.5), 1) + np.eye(n, k=1)
         for n in (12, 7)
     ]
-    W = sparse.block_diag([*parts, [[0]]]).toarray()
+    W = linalg.block_diag(*parts, 0)
     return W + W.T
 
 

@@ -145,3 +145,17 @@ def test_densities_sum_to_one_and_their_ratio_follows_the_odds():
     table = signals.density(graphs.path(4000), labels, 2e5)
     assert_allclose(table.sum(), 1)
     assert np.abs(table["b"] / table.sum(axis=1) - chances).mean() < 0.03
+
+
+def test_eigenvalues_that_repeat_or_crowd_beyond_the_block():
+    cube = sparse.csr_array((1, 1))
+    for _ in range(11):
+        cube = sparse.kronsum(cube, graphs.path(2))
+    assert_allclose(signals.fourier_basis(cube, 3).frequencies, [0, 2, 2], atol=1e-9)
+    rng = np.random.default_rng(0)
+    bridges = np.triu(rng.random((30, 30)), 1) * 1e-6
+    weights = sparse.kron(sparse.eye_array(30), 1 - np.eye(60)) + sparse.kron(
+        bridges + bridges.T, np.eye(60)
+    )
+    expected = np.linalg.eigvalsh(graphs.laplacian(bridges + bridges.T))[:3]
+    assert_allclose(signals.fourier_basis(weights, 3).frequencies, expected, rtol=1e-3, atol=1e-12)

@@ -107,7 +107,7 @@ def test_the_command(study, tmp_path, monkeypatch, capsys):
     assert main(["project", "map", "new.csv", *reading, "-o", "map", "--overwrite"]) == 1
     assert "would replace map" in capsys.readouterr().err
 
-    roots = iso.counts.normalize(new.to_df())
+    roots = iso.counts.normalize(pd.DataFrame(new.X.toarray(), new.obs_names, new.var_names))
     iso.save(model := iso.PHATE(3).fit(roots[:300]), "phate")
     assert main(["project", "phate", "new.csv", *reading]) == 1
     assert "The new values are raw counts" in capsys.readouterr().err

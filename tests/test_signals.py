@@ -205,3 +205,36 @@ def test_the_sparse_product_at_every_width(width, dtype):
     dense, out = np.random.default_rng(0).normal(size=(2, 90, width)).astype(dtype)
     expected = 3 * (matrix @ dense) - 2 * dense + 0.5 * out
     assert_allclose(iso.core.sparse_product(matrix, dense, out, 0.5, 3, -2), expected, atol=1e-5)
+
+
+def test_values_flows_and_positions_are_matched_by_name():
+    names = list("abcde")
+    line = pd.DataFrame(graphs.path(5).toarray(), names, names)
+    assert_allclose(
+        signals.harmonic(line, ["a", "e"], pd.Series({"e": 4, "a": 0})), range(5), atol=1e-9
+    )
+    flow = line * (np.arange(5) - np.arange(5)[:, None])
+    assert_allclose(signals.potential(line, flow.iloc[::-1, ::-1]), np.arange(5) - 2, atol=1e-9)
+    places, forward = pd.DataFrame({"x": range(5)}, names), line / 2 + flow / 4
+    assert_allclose(signals.arrows(forward, places[::-1])[1:-1], 0.5)
+    assert_allclose(
+        signals.pagerank(line, personalization={"b": 1}),
+        signals.pagerank(line, personalization=np.eye(5)[1]),
+    )
+
+
+@pytest.mark.parametrize("size", [100, 2500])
+def test_a_weak_link_is_crossed_or_named(size):
+    def joined(weight):
+        weights = sparse.block_diag([graphs.cloud(size)] * 2, format="lil")
+        weights[0, size] = weights[size, 0] = weight
+        return weights
+
+    assert_allclose(signals.harmonic(joined(1e-8), [0, 1], [1, 0])[size:], 1, atol=1e-3)
+    for solve in (
+        lambda W: signals.harmonic(W, [0, 1], [1, 0]),
+        lambda W: signals.effective_resistance(W, 0, size),
+    ):
+        with pytest.raises(ValueError, match="too weak"):
+            solve(joined(1e-14))
+    assert signals.harmonic(joined(1e-14), [0, size], [1, 0])[1] == pytest.approx(1)

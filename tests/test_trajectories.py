@@ -168,3 +168,12 @@ def test_pancreatic_ducts_become_endocrine_cells():
     trends = cells.to_df().corrwith(cells.obs["velocity_pseudotime"], method="spearman")
     assert trends["Spp1"] < -0.5 < 0.5 < trends["Chga"]
     assert cells.uns["velocity"]["reliability"] > 0.2
+
+
+def test_equivalent_cells_get_one_time_and_infinite_times_no_branch():
+    children = np.arange(1, 157)
+    tree = sparse.csr_array((np.ones(156), (children, (children - 1) // 12)), (157, 157))
+    times = signals.pseudotime(tree + tree.T, 0)
+    assert max(np.ptp(times[1:13]), np.ptp(times[13:])) < 1e-6
+    found = signals.branches(graphs.path(100), np.append(np.arange(90), [np.inf] * 10))
+    assert found.labels.isna().tolist() == [False] * 90 + [True] * 10

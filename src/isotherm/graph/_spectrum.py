@@ -37,24 +37,31 @@ def lowest_eigenpairs(
     shifted = 1e-11 * upper * sparse.eye_array(n)
     inverse = factorized(laplacian + shifted) if is_cheap_to_factor(laplacian) else None
     tol = tol if inverse is None else 1e-4 * tol  # a thin graph's values lie very close together
-    vectors = np.random.default_rng(seed).standard_normal((n, width))
-    values, error = np.full(width, upper / 8), 1.0
+    rng = np.random.default_rng(seed)
+    vectors, values, errors = rng.standard_normal((n, width)), np.full(width, upper / 8), [1.0]
+    widest = min(8 * width, (n - null.shape[0]) // 2)
     with team():
         for _ in progress(iter(range(_MAX_ROUNDS)), "Eigenvectors"):
-            sharpen = inverse or _filter(laplacian, upper, values, k, error, tol)
+            if len(errors) > 3 and errors[-1] > errors[-4] / 4 and 2 * vectors.shape[1] <= widest:
+                # Stalled: more values lie close together than the block holds.
+                vectors = np.hstack([vectors, rng.standard_normal(vectors.shape)])
+                values, errors = np.append(values, upper / 8), [1.0]
+            sharpen = inverse or _filter(laplacian, upper, values, k, errors[-1], tol)
             vectors = sharpen(vectors).astype(np.float64, copy=False)
             vectors -= null.T @ (null @ vectors)
             values, vectors, residuals = _ritz(laplacian, vectors)
-            if (error := residuals[:k].max() / upper) <= tol:
+            errors.append(residuals[:k].max() / upper)
+            if errors[-1] <= tol:
                 return np.maximum(values[:k], 0), vectors[:, :k]
-    raise RuntimeError(f"The eigen-solver reached {error:.0e}, but not the tolerance of {tol:g}.")
+    raise RuntimeError(f"The eigen-solver reached {errors[-1]:.0e}, and not {tol:g}.")
 
 
 def _filter(
     laplacian: sparse.csr_array, upper: float, values: np.ndarray, k: int, error: float, tol: float
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A polynomial long enough to finish, but not to drown the block in its lowest vectors."""
-    lower = min(max(values[-1], 1e-7 * upper), 0.9 * upper)
+    # Above the last wanted value, which would fill the whole block if it is repeated.
+    lower = min(max(values[-1], 1.1 * values[k - 1], 1e-7 * upper), 0.9 * upper)
     wanted, fastest = np.arccosh(
         1 + 2 * np.maximum(lower - np.array([values[k - 1], 0]), 0) / (upper - lower)
     )

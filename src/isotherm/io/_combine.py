@@ -93,7 +93,7 @@ def _check_alike(inputs: dict[str, AnnData]) -> None:
         if counts.is_cytometry(part.var):
             kinds["cytometry"] = name
         elif part.X is not None:
-            sample = part.X[:: 1 + part.n_obs // _CHECKED_CELLS]
+            sample: Any = part.X[:: 1 + part.n_obs // _CHECKED_CELLS]
             if np.isfinite(sample.sum()):  # else the analysis names the cell
                 kinds[counts.describe_values(sample)] = name
     if len(kinds) > 1:

@@ -95,6 +95,6 @@ def _compensate(adata: AnnData, X: np.ndarray, listing: str) -> None:
     spillover = np.array(fields[int(n) :], float).reshape(len(names), -1)
     if np.linalg.matrix_rank(spillover) < len(names):
         raise Refusal("its spillover matrix cannot be inverted.")
-    columns, compensated = [channels.tolist().index(name) for name in names], adata.X.copy()
+    columns, compensated = [channels.tolist().index(name) for name in names], X.astype(np.float32)
     compensated[:, columns] = X[:, columns] @ np.linalg.inv(spillover)
     adata.layers[counts.COMPENSATED] = compensated

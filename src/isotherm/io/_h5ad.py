@@ -21,7 +21,8 @@ def write_h5ad(adata: anndata.AnnData, path: Path) -> None:
 
     Columns of dates or of mixed types, which the format lacks, become text.
     """
-    for table in (adata.obs, adata.var):
+    tables: list[pd.DataFrame] = [adata.obs, adata.var]
+    for table in tables:
         for name, values in list(table.items()):
             if values.dtype.kind in "Mm" or (
                 values.dtype == object and infer_dtype(values) != "string"

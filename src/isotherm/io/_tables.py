@@ -111,7 +111,7 @@ def _read_delimited(source: Opener, hints: Hints) -> AnnData:
         next(filter(None, row), ""): typed(clean(pd.Series(row)[~is_label]), decimal).array
         for row in rows[1:first]
     }
-    columns = pd.DataFrame(above) if above else unnamed(width - is_label.sum())
+    columns = pd.DataFrame(above) if above else unnamed(width - int(is_label.sum()))
     return _assemble(X, labels, header, storable_names(columns), hints, decimal)
 
 

@@ -20,7 +20,7 @@ def design_from_sheet(adata: AnnData, settings: Settings) -> Settings:
     if settings.condition is None:
         found = {
             name.lower(): name
-            for name in adata.obs
+            for name in map(str, adata.obs)
             if name.lower() in _CONDITIONS
             and column(adata, name).nunique() > 1
             and _replicates(adata, name)

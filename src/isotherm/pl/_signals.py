@@ -113,7 +113,7 @@ def velocity(
         (points - points.min(axis=0)) // side @ [1, n_across + 1], return_inverse=True
     )[1]
     means = group_means(np.hstack([points, signals.arrows(transitions, points)]), squares)
-    means = means[np.bincount(squares) >= min(_FEWEST_CELLS, np.bincount(squares).max())]
+    means = means[np.bincount(squares) >= min(_FEWEST_CELLS, int(np.bincount(squares).max()))]
     lengths = np.hypot(*means[:, 2:].T)
     means[:, 2:] *= (side / np.maximum(lengths, np.quantile(lengths, 0.75) or 1))[:, None]
     ax.quiver(

@@ -119,7 +119,7 @@ def _colorings(result: AnnData, cells: np.ndarray) -> Iterator[Layer]:
                 named(f"likelihood {level}", f"Likelihood of {level}", "Conditions", about) | layer
             )
     design = [params[name] for name in ("condition", "sample", "pair", "batch") if params[name]]
-    own = [key for key in result.obs if key not in written["obs"]]
+    own = [key for key in map(str, result.obs) if key not in written["obs"]]
     for key in dict.fromkeys([*design, *own]):
         if coloring := _any_column(column(result, key), cells, is_label=key in design[1:]):
             yield named(f"obs {key}", str(key), "Your labels") | coloring
@@ -154,7 +154,9 @@ def _numbers(series: pd.Series, scale: str, limits: tuple[float, float] | None =
     numbers = np.ma.masked_invalid(series.to_numpy(float, na_value=np.nan))
     present = numbers.compressed() if numbers.count() else np.zeros(1)
     low, high = present.min(), present.max()
-    codes = np.rint((numbers - low) / (high - low or 1) * _FINE_STEPS).filled(_FINE_STEPS + 1)
+    codes = np.ma.filled(
+        np.rint((numbers - low) / (high - low or 1) * _FINE_STEPS), _FINE_STEPS + 1
+    )
     limits = limits or usual_range(present)
     return {
         "scale": scale,

@@ -49,6 +49,8 @@ def alignment_quality(graph: Any, samples: Any, X: Any = None) -> Alignment:
     """
     domain = Domain.of(graph)
     codes = batch_codes(domain, samples)
+    if not domain.W.nnz:
+        raise ValueError("The graph has no edge.")
     outward = np.bincount(domain.rows, domain.W.data * is_across(domain, codes), domain.n)
     chance = (domain.n - np.bincount(codes)[codes]) / (domain.n - 1)
     degrees = np.where(domain.degrees > 0, domain.degrees, np.nan)

@@ -50,7 +50,7 @@ def branches(graph: Any, pseudotime: Any, *, min_share: float = 0.02) -> Branche
     given = pd.Series(pseudotime, dtype=float)
     if len(given := given.iloc[align(given, domain.names, "pseudotime")]) != len(domain.nodes):
         raise ValueError(f"pseudotime has {len(given):,} values, for {len(domain.nodes):,} cells.")
-    times = domain.inward(given.to_numpy())
+    times = domain.inward(given.where(np.isfinite(given)).to_numpy())  # scanpy writes infinity
     if not len(order := np.argsort(-times, kind="stable")[: np.isfinite(times).sum()]):
         raise ValueError("pseudotime has no finite value.")
     least = max(_FEWEST_CELLS, int(min_share * len(order)))

@@ -29,7 +29,7 @@ def spectral_clustering(graph: Any, n_clusters: int, *, random_state: RandomStat
     check_integer("n_clusters", n_clusters)
     domain, seed = Domain.of(graph, merged=True), as_seed(random_state)
     sizes = np.bincount(domain.components)
-    is_large = sizes >= min(sizes[0], max(2, _CRUMB * domain.n / n_clusters))
+    is_large = sizes >= max(2, min(sizes[0], _CRUMB * domain.n / n_clusters))
     core = domain.part(rows := np.flatnonzero(is_large[domain.components]))
     if n_clusters > core.n:
         raise ValueError(f"n_clusters={n_clusters}, but only {core.n:,} cells are linked.")

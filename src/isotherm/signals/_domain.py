@@ -64,12 +64,14 @@ class Domain:
         if graph.n_nodes < graph.n_cells and not merged:
             return cls._of_weights(graph.W, graph.names)
         if graph not in _known or _known[graph].names is not graph.names:
-            _known[graph] = cls(without_diagonal(graph.node_kernel), graph.nodes, graph.names)
+            _known[graph] = cls(
+                _checked(without_diagonal(graph.node_kernel)), graph.nodes, graph.names
+            )
         return _known[graph]
 
     @classmethod
     def _of_weights(cls, weights: sparse.csr_array, names: pd.Index | None) -> "Domain":
-        weights = without_diagonal(weights)
+        weights = _checked(without_diagonal(weights))
         # Two products show asymmetry more cheaply than a transpose does.
         probe = np.random.default_rng(0).standard_normal(weights.shape[0])
         gaps = np.abs(weights @ probe - probe @ weights)
@@ -149,8 +151,10 @@ class Domain:
         return self.nodes[positions_of(cells, self.names, len(self.nodes), what)]
 
     def labels(self, labels: Any, what: str, *, partial: bool = False) -> pd.Categorical:
-        """Checked labels, in the order of the cells."""
-        return as_labels(labels, len(self.nodes), self.names, what, partial=partial)
+        """Checked labels, in the order of the cells. If `partial`, the number -1 is missing too."""
+        found = as_labels(labels, len(self.nodes), self.names, what, partial=partial)
+        has_gaps = partial and found.categories.dtype.kind in "iuf" and -1 in found.categories
+        return found.remove_categories(-1) if has_gaps else found
 
     def inward(self, values: np.ndarray) -> np.ndarray:
         """Values of cells as values of rows."""
@@ -170,11 +174,20 @@ class Domain:
         )
 
 
+def _checked(weights: sparse.csr_array) -> sparse.csr_array:
+    """Single precision, in which much of the work is done, has a limited range."""
+    if weights.nnz and not 1e-15 < (largest := weights.data.max()) < 1e15:
+        raise ValueError(f"The graph's largest weight is {largest:.1e}. Rescale them toward 1.")
+    return weights
+
+
 def weights_of(graph: Any) -> tuple[sparse.csr_array, pd.Index | None]:
     """The checked weights and names of an AnnData's stored graph, or of a matrix."""
     if hasattr(graph, "obsp"):
         key = "isotherm" if "isotherm" in graph.uns else "neighbors"
         graph = as_matrix(stored_matrix(graph, key, "connectivities"), names=(graph.obs_names,) * 2)
+    if hasattr(graph, "adjacency"):
+        raise ValueError("Pass a networkx graph as networkx.to_pandas_adjacency(graph).")
     matrix = as_pairwise(graph, "the graph's matrix")
     weights = sparse.csr_array(matrix.values, dtype=np.float64)
     if not weights.data.all():

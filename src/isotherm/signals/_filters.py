@@ -63,7 +63,7 @@ def filter_bank(
         turns to "exact", in O(n³), for a filter that is too sharp, on up to 10,000 nodes.
     tol
         The error's length is at most this share of the signal's, times the largest gain.
-        float32 reaches about 1e-5.
+        float32 reaches about 1e-5. A notch under 1/2000 of the spectrum wide needs "exact".
     order
         A fixed number of terms, in place of `tol`: the way to take a response with a step.
     """

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from isotherm.core import as_matrix, check_choice, check_integer, fix_signs
 from isotherm.graph import lowest_eigenpairs
@@ -24,6 +25,11 @@ class FourierBasis:
     frequencies: np.ndarray
     vectors: np.ndarray
     names: pd.Index | None = None
+
+    def _cells(self) -> Domain:
+        """The cells without their edges, which is enough to match signals to them."""
+        n = len(self.vectors)
+        return Domain(sparse.csr_array((n, n)), np.arange(n), self.names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +78,7 @@ def fourier_transform(
     is_basis = isinstance(graph, FourierBasis)
     if is_basis and (n_components is not None or laplacian != "combinatorial"):
         raise ValueError("A basis is already chosen: leave out n_components and laplacian.")
-    domain = (
-        Domain(None, np.arange(len(graph.vectors)), graph.names) if is_basis else Domain.of(graph)
-    )
+    domain = graph._cells() if is_basis else Domain.of(graph)
     signal = Signal.on(domain, f)
     basis = graph if is_basis else fourier_basis(domain, n_components, laplacian=laplacian)
     coefficients = basis.vectors.T @ signal.whole()[domain.nodes]
@@ -87,13 +91,13 @@ def inverse_fourier_transform(spectrum: Spectrum, coefficients: Any = None) -> A
     A partial transform gives back the signal's low frequencies alone.
     """
     given = np.asarray(spectrum.coefficients if coefficients is None else coefficients)
-    vectors, names = spectrum.basis.vectors, spectrum.basis.names
+    vectors = spectrum.basis.vectors
     if given.shape[:1] != vectors.shape[1:]:
         raise ValueError(
             f"The basis has {vectors.shape[1]:,} frequencies, not shape {given.shape}."
         )
     as_matrix(given.reshape(len(given), -1), "coefficients")
-    return Domain(None, np.arange(len(vectors)), names).outward(vectors @ given)
+    return spectrum.basis._cells().outward(vectors @ given)
 
 
 def eigenpairs(domain: Domain, kind: str, count: int | None) -> tuple[np.ndarray, np.ndarray]:

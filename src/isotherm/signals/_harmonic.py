@@ -10,19 +10,26 @@ from scipy import sparse
 
 from isotherm.core import (
     RandomState,
+    align,
     as_matrix,
     as_seed,
     check_integer,
     check_memory,
     check_number,
+    group_means,
     imap,
-    in_precision,
+    positions_of,
     sparse_product,
 )
-from isotherm.graph import solver
+from isotherm.graph import Graph, Neighbors, solver
 from isotherm.signals._domain import Domain
 
 _PANEL = 32
+_WEAKEST, _TOLERABLE = 1e-10, 1e-3
+_TOO_WEAK = (
+    "Part of the graph hangs on links that are about 1e-10 of their nodes' weight or less, which "
+    "is too weak to solve across. Remove the tiny weights, or widen the kernel."
+)
 
 
 def harmonic(graph: Any, nodes: Any, values: Any, *, tol: float = 1e-10) -> Any:
@@ -41,13 +48,17 @@ def harmonic(graph: Any, nodes: Any, values: Any, *, tol: float = 1e-10) -> Any:
     check_number("tol", tol, 0, 1, exclusive=True)
     domain = Domain.of(graph)
     fixed, is_flat = domain.find(nodes, "node"), np.ndim(values) < 2
+    if isinstance(values, pd.Series | pd.DataFrame) and domain.names is not None:
+        cells = positions_of(nodes, domain.names, domain.n, "node")
+        values = values.iloc[align(values, domain.names[cells], "values", "node")]
     given = as_matrix(np.reshape(np.asarray(values), (-1, 1)) if is_flat else values, "values")
     if given.shape[0] != len(fixed):
         raise ValueError(f"There are {len(fixed):,} nodes, but {given.shape[0]:,} values.")
     if len(np.unique(fixed)) < len(fixed):
         raise ValueError("A node is listed twice. Give each one value.")
     known = given.to_array().astype(np.float64)
-    extended = _extend(domain, fixed, known - known.mean(axis=0), tol) + known.mean(axis=0)
+    centered = np.column_stack([known - known.mean(axis=0), np.ones(len(known))])
+    extended = _extend(domain, fixed, centered, tol, [-1], 1e4 * tol)[:, :-1] + known.mean(axis=0)
     extended[fixed] = known
     result = domain.outward(extended[:, 0] if is_flat else extended)
     if given.column_names is None:
@@ -89,25 +100,18 @@ def transfer_labels(graph: Any, labels: Any, *, tol: float = 1e-2) -> Transfer:
     ['T', 'T', 'B', 'B']
     """
     check_number("tol", tol, 0, 1, exclusive=True)
-    domain = Domain.of(graph, merged=True)
+    domain = Domain.of(graph)
     given = domain.labels(labels, "The label", partial=True)
-    if given.categories.dtype.kind in "iuf" and -1 in given.categories:
-        given = given.remove_categories(-1)
     if not len(known := np.flatnonzero(given.codes >= 0)):
         raise ValueError("No cell has a label to transfer.")
     width = len(given.categories)
     check_memory(32 * len(given) * width, f"Spreading {width:,} labels", "Merge labels.")
-    fixed, places = np.unique(domain.nodes[known], return_inverse=True)
-    votes = np.zeros((len(fixed), width))
-    np.add.at(votes, (places, given.codes[known]), 1)
-    votes /= votes.sum(axis=1, keepdims=True)
-    # The chances sum to 1 once the labels have truly arrived, which a small residual does not show.
-    for residual in np.geomspace(tol / 10, tol * 1e-10, 4):
-        shares = _extend(domain, fixed, votes.astype("f4" if residual > 1e-5 else "f8"), residual)
-        if np.nanmax(np.abs(shares @ np.ones(width, shares.dtype) - 1)) <= tol:
-            break
+    votes = np.eye(width)[given.codes[known]]
+    shares = _extend(domain, domain.nodes[known], votes, tol / 10, slice(None), tol)
     shares = np.maximum(shares, 0, out=shares).take(domain.nodes, axis=0)
-    shares[known] = np.eye(width)[given.codes[known]]
+    if isinstance(graph, Graph | Neighbors) and graph.nodes.max() + 1 < domain.n:
+        shares = group_means(shares, graph.nodes)[graph.nodes]  # for identical cells
+        shares[known] = votes
     shares /= (shares @ np.ones(width, shares.dtype))[:, None]
     codes = shares.argmax(axis=1)
     best = shares[np.arange(len(codes)), codes]
@@ -175,6 +179,7 @@ def commute_time(graph: Any, i: Any, j: Any, **options: Any) -> Any:
 
 def grounded_solver(domain: Domain) -> Callable[[np.ndarray, float], np.ndarray]:
     """solve(currents, tol) for L x = currents that balance in each component, up to its level."""
+    _check_links(domain)
     by_degree = np.argsort(-domain.degrees, kind="stable")
     grounds = by_degree[np.unique(domain.components[by_degree], return_index=True)[1]]
     # No net current leaves through a single leak, so it changes nothing but makes L invertible.
@@ -183,13 +188,42 @@ def grounded_solver(domain: Domain) -> Callable[[np.ndarray, float], np.ndarray]
     return solver(sparse.csr_array(domain.laplacian() + sparse.diags_array(leaks)))
 
 
-def _extend(domain: Domain, fixed: np.ndarray, values: np.ndarray, tol: float) -> np.ndarray:
-    """Solve L_UU x_U = W_UB x_B. Rows that no fixed node reaches get NaN."""
+def _extend(
+    domain: Domain, fixed: np.ndarray, values: np.ndarray, tol: float, witness: Any, allowed: float
+) -> np.ndarray:
+    """Solve L_UU x_U = W_UB x_B. Rows that no fixed node reaches get NaN.
+
+    The `witness` columns of `values` sum to 1, and so must those of the result, within `allowed`.
+    A small residual alone does not show that the values have crossed a bottleneck.
+    """
     check_memory(40 * domain.n * values.shape[1], "The extension", "Pass fewer signals.")
+    _check_links(domain, fixed)
     is_reached = np.isin(domain.components, domain.components[fixed], kind="table")
     diagonal = domain.degrees * is_reached
     diagonal[fixed] = 0
-    pulls = sparse_product(in_precision(domain.W[fixed], values.dtype).T.tocsr(), values)
-    out = solver(domain.laplacian(), diagonal)(pulls, tol)
-    out[fixed], out[~is_reached] = values, np.nan
+    solve, links = solver(domain.laplacian(), diagonal), domain.W[fixed].T.tocsr()
+    for residual in np.geomspace(tol, min(tol, 1e-15), 4):
+        out = solve(
+            sparse_product(links, values.astype("f4" if residual > 1e-5 else "f8")), residual
+        )
+        out[fixed], out[~is_reached] = values, np.nan
+        if (error := np.nanmax(np.abs(np.einsum("ij->i", out[:, witness]) - 1))) <= allowed:
+            break
+    if error > max(allowed, _TOLERABLE):
+        raise ValueError(_TOO_WEAK)
     return out
+
+
+def _check_links(domain: Domain, fixed: np.ndarray | None = None) -> None:
+    """Refuse cells that hang on links so weak that rounding would decide their values."""
+    if domain.W.data.min(initial=np.inf) >= _WEAKEST * domain.degrees.max():
+        return
+    ends = np.minimum(domain.degrees[domain.rows], domain.degrees[domain.W.indices])
+    pieces = domain.with_weights(domain.W.data * (domain.W.data >= _WEAKEST * ends)).components
+    if fixed is None:
+        is_loose = pieces.max() > domain.components.max()
+    else:
+        is_reached = np.isin(domain.components, domain.components[fixed])
+        is_loose = (is_reached & ~np.isin(pieces, pieces[fixed])).any()
+    if is_loose:
+        raise ValueError(_TOO_WEAK)

@@ -77,9 +77,11 @@ def smoothness(graph: Any, X: Any) -> pd.Series:
     domain = Domain.of(graph)
     signal, degrees = Signal.on(domain, X, "X"), domain.degrees
 
+    linked = np.flatnonzero(degrees) if degrees.any() else [0]
+
     def score(values: np.ndarray) -> np.ndarray:
         centered = values - (degrees @ values / (degrees.sum() or 1)).astype(values.dtype)
-        spread = np.where(np.ptp(values, axis=0) > 0, degrees @ centered**2, 0)
+        spread = np.where(np.ptp(values[linked], axis=0) > 0, degrees @ centered**2, 0)
         rough = variation(domain.W, values).sum(axis=0, dtype=float) / 2
         return 1 - rough / np.where(spread > 0, spread, np.nan)
 

@@ -1,10 +1,18 @@
 """PageRank."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from isotherm.core import check_number, narrow_indices, scale_rows, sparse_product, team
+from isotherm.core import (
+    check_number,
+    narrow_indices,
+    positions_of,
+    scale_rows,
+    sparse_product,
+    team,
+)
 from isotherm.graph import Graph, Neighbors
 from isotherm.signals._domain import Domain, Signal, weights_of
 
@@ -15,8 +23,9 @@ def pagerank(
     """The share of its time that a walk spends at each node, if it restarts with chance 1 - alpha.
 
     A matrix may be directed, from row to column, and its loops count. The walk restarts anywhere,
-    or in proportion to `personalization`, and always does so at a node that no edge leaves.
-    `tol` bounds the summed error (Page, Brin, Motwani and Winograd 1999).
+    or in proportion to `personalization` (a weight a node, or a dict of some), and always does
+    so at a node that no edge leaves. `tol` bounds the summed error (Page,
+    Brin, Motwani and Winograd 1999).
 
     Examples
     --------
@@ -33,6 +42,11 @@ def pagerank(
         domain = Domain(weights, np.arange(weights.shape[0]), names)
         incoming = narrow_indices(weights.T)
     restart = np.ones((domain.n, 1))
+    if isinstance(personalization, Mapping):
+        shares, personalization = personalization, np.zeros(domain.n)
+        personalization[positions_of(list(shares), domain.names, domain.n, "node")] = list(
+            shares.values()
+        )
     if personalization is not None:
         restart = Signal.on(domain, personalization, "personalization").whole()
         if restart.shape[1] != 1 or restart.min() < 0 or not restart.any():

@@ -8,6 +8,8 @@ from isotherm.core import check_choice, check_integer, members
 from isotherm.signals._diffusion import walk_modes, without_density
 from isotherm.signals._domain import Domain
 
+_MOST_TIES = 300
+
 
 def pseudotime(graph: Any, root: Any, *, n_dcs: int = 10, unreachable: str = "error") -> Any:
     """Each cell's diffusion distance from the root, from 0 to 1 (Haghverdi et al. 2016).
@@ -23,7 +25,7 @@ def pseudotime(graph: Any, root: Any, *, n_dcs: int = 10, unreachable: str = "er
         A cell's name or position, or several, or a mask. Roots in one component count as their
         centre. Each component with a root gets its own scale from 0 to 1.
     n_dcs
-        The number of modes, with the constant one.
+        The number of modes, with the constant one. Any that tie with the last count too.
     unreachable
         Cells in a component without a root are an "error", or get "nan".
 
@@ -47,8 +49,21 @@ def pseudotime(graph: Any, root: Any, *, n_dcs: int = 10, unreachable: str = "er
         )
     times, groups = np.full(domain.n, np.nan), members(domain.components)
     for rows in (groups[component] for component in rooted):
-        rates, modes = walk_modes(without_density(domain.part(rows), 1), n_dcs - 1)
+        rates, modes = _whole_modes(without_density(domain.part(rows), 1), n_dcs - 1)
         points = modes * (1 - rates) / np.maximum(rates, 1e-15)
         distances = np.linalg.norm(points - points[np.isin(rows, roots)].mean(axis=0), axis=1)
         times[rows] = (distances - distances.min()) / (np.ptp(distances) or 1)
     return domain.outward(times, "pseudotime")
+
+
+def _whole_modes(domain: Domain, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Part of a repeated eigenvalue's modes would be an arbitrary choice among them."""
+    for asked in (count + 1, 4 * count, count + _MOST_TIES):
+        rates, modes = walk_modes(domain, asked)
+        is_kept = rates <= rates[:count].max(initial=0) * (1 + 1e-6)
+        if len(rates) == domain.n - 1 or not is_kept.all():
+            return rates[is_kept], modes[:, is_kept]
+    raise ValueError(
+        f"Over {_MOST_TIES} of the walk's slowest modes tie, as in a star, so the graph has no "
+        "direction to follow."
+    )

@@ -22,6 +22,7 @@ from isotherm.core import (
     sparse_product,
 )
 from isotherm.counts import library_sizes
+from isotherm.graph import as_pairwise
 from isotherm.signals._domain import Domain, Signal
 from isotherm.signals._harmonic import grounded_solver
 
@@ -125,7 +126,9 @@ def arrows(transitions: Any, positions: Any) -> np.ndarray:
     >>> arrows([[0, 0.9, 0.1], [1, 0, 0], [1, 0, 0]], [[0], [1], [-1]]).round(6).tolist()
     [[0.8], [0.0], [0.0]]
     """
-    chances, points = sparse.coo_array(transitions), as_matrix(positions, "positions").to_array()
+    matrix, places = as_pairwise(transitions, "transitions"), as_matrix(positions, "positions")
+    chances = sparse.coo_array(matrix.values)
+    points = places.to_array()[align(places.row_names, matrix.row_names, "positions")]
     if chances.shape != (n := len(points), n):
         raise ValueError(f"There are {n:,} positions, for transitions of shape {chances.shape}.")
     steps = points[chances.col] - points[chances.row]
@@ -138,14 +141,18 @@ def arrows(transitions: Any, positions: Any) -> np.ndarray:
 def potential(graph: Any, flow: Any) -> Any:
     """The φ whose differences φ_j - φ_i best fit a matrix of flows from i to j, along the edges.
 
-    Its mean is 0 in each component.
+    The flow on an edge is (F_ij - F_ji) / 2. The mean of φ is 0 in each component.
 
     Examples
     --------
     >>> potential([[0, 1], [1, 0]], [[0, 2], [-2, 0]]).round(6).tolist()
     [-1.0, 1.0]
     """
-    domain, flows = Domain.of(graph), sparse.csr_array(as_matrix(flow, "flow").values)
+    domain, matrix = Domain.of(graph), as_matrix(flow, "flow")
+    rows, columns = (
+        align(x, domain.names, "flow") for x in (matrix.row_names, matrix.column_names)
+    )
+    flows = sparse.csr_array(matrix.values)[rows][:, columns]
     if flows.shape != domain.W.shape:
         raise ValueError(f"The graph has {domain.n:,} cells, but flow has the shape {flows.shape}.")
     cells = domain.inward(np.arange(domain.n))
