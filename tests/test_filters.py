@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
 
+import isotherm as iso
 from isotherm import signals
 
 W = graphs.pieces()
@@ -159,3 +160,11 @@ def test_eigenvalues_that_repeat_or_crowd_beyond_the_block():
     )
     expected = np.linalg.eigvalsh(graphs.laplacian(bridges + bridges.T))[:3]
     assert_allclose(signals.fourier_basis(weights, 3).frequencies, expected, rtol=1e-3, atol=1e-12)
+
+
+def test_a_small_graph_without_slow_modes():
+    weights = iso.Graph.from_data(np.random.default_rng(0).normal(size=(800, 60))).W
+    expected = np.linalg.eigvalsh(graphs.laplacian(weights, "normalized"))[:3]
+    assert_allclose(
+        signals.fourier_basis(weights, 3, laplacian="normalized").frequencies, expected, atol=1e-9
+    )

@@ -12,6 +12,7 @@ from isotherm.graph._solve import factorized, is_cheap_to_factor
 
 _DENSE = 400  # nodes
 _MAX_ROUNDS, _MAX_DEGREE = 300, 1000
+_CROWDED = 0.01
 _SINGLE_REACHES = 3e-6
 
 
@@ -27,7 +28,8 @@ def lowest_eigenpairs(
     n = laplacian.shape[0]
     if (k := min(k, n - null.shape[0])) <= 0:
         return np.zeros(0), np.zeros((n, 0))
-    upper, width = spectrum_bound(laplacian), -(-(k + max(7, k // 3)) // 8) * 8
+    # Sparse products are at their fastest on rows of 8 numbers, or of a multiple of 16.
+    upper, width = spectrum_bound(laplacian), 8 if k <= 2 else -(-(k + max(6, k // 3)) // 16) * 16
     if n <= _DENSE or 6 * width > n - null.shape[0]:
         check_memory(32 * n * n, f"{k:,} eigenvectors of {n:,} nodes", "Ask for fewer.")
         lifted = laplacian.toarray() + 2 * upper * (null.T @ null).toarray()
@@ -36,7 +38,6 @@ def lowest_eigenpairs(
     check_memory(56 * n * width, f"{k:,} eigenvectors of {n:,} nodes", "Ask for fewer.")
     shifted = 1e-11 * upper * sparse.eye_array(n)
     inverse = factorized(laplacian + shifted) if is_cheap_to_factor(laplacian) else None
-    tol = tol if inverse is None else 1e-4 * tol  # a thin graph's values lie very close together
     rng = np.random.default_rng(seed)
     vectors, values, errors = rng.standard_normal((n, width)), np.full(width, upper / 8), [1.0]
     widest = min(8 * width, (n - null.shape[0]) // 2)
@@ -46,12 +47,15 @@ def lowest_eigenpairs(
                 # Stalled: more values lie close together than the block holds.
                 vectors = np.hstack([vectors, rng.standard_normal(vectors.shape)])
                 values, errors = np.append(values, upper / 8), [1.0]
+            if inverse and len(errors) > 2 and values[-1] > _CROWDED * upper:
+                inverse = None  # it tells values apart by their ratios, which up here are near 1
             sharpen = inverse or _filter(laplacian, upper, values, k, errors[-1], tol)
             vectors = sharpen(vectors).astype(np.float64, copy=False)
             vectors -= null.T @ (null @ vectors)
             values, vectors, residuals = _ritz(laplacian, vectors)
             errors.append(residuals[:k].max() / upper)
-            if errors[-1] <= tol:
+            # A thin graph's values lie very close together, and its steps are cheap.
+            if errors[-1] <= (tol if inverse is None else max(1e-4 * tol, 1e-14)):
                 return np.maximum(values[:k], 0), vectors[:, :k]
     raise RuntimeError(f"The eigen-solver reached {errors[-1]:.0e}, and not {tol:g}.")
 
