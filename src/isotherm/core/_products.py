@@ -137,7 +137,10 @@ def _gather(
             for k in range(len(tile)):
                 tile[k] += shift * own_tile[k]
         rows = top, min(len(out), top + height)
-        for k in range(0, width & ~31, 32):
+        widest = width & ~63 if dense.itemsize == 4 else 0  # as many as the registers hold
+        for k in range(0, widest, 64):
+            add_lanes(64, entries, dense, scale, out, rows, k)
+        for k in range(widest, width & ~31, 32):
             add_lanes(32, entries, dense, scale, out, rows, k)
         # Each set bit of the width takes the columns that the higher bits leave.
         if width & 16:

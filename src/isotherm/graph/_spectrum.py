@@ -40,7 +40,7 @@ def lowest_eigenpairs(
     inverse = factorized(laplacian + shifted) if is_cheap_to_factor(laplacian) else None
     rng = np.random.default_rng(seed)
     vectors, values, errors = rng.standard_normal((n, width)), np.full(width, upper / 8), [1.0]
-    widest = min(8 * width, (n - null.shape[0]) // 2)
+    widest, goal = min(8 * width, (n - null.shape[0]) // 2), tol
     with team():
         for _ in progress(iter(range(_MAX_ROUNDS)), "Eigenvectors"):
             if len(errors) > 3 and errors[-1] > errors[-4] / 4 and 2 * vectors.shape[1] <= widest:
@@ -49,13 +49,14 @@ def lowest_eigenpairs(
                 values, errors = np.append(values, upper / 8), [1.0]
             if inverse and len(errors) > 2 and values[-1] > _CROWDED * upper:
                 inverse = None  # it tells values apart by their ratios, which up here are near 1
-            sharpen = inverse or _filter(laplacian, upper, values, k, errors[-1], tol)
+            sharpen = inverse or _filter(laplacian, upper, values, k, errors[-1], goal)
             vectors = sharpen(vectors).astype(np.float64, copy=False)
             vectors -= null.T @ (null @ vectors)
             values, vectors, residuals = _ritz(laplacian, vectors)
             errors.append(residuals[:k].max() / upper)
-            # A thin graph's values lie very close together, and its steps are cheap.
-            if errors[-1] <= (tol if inverse is None else max(1e-4 * tol, 1e-14)):
+            # Values near zero lie close together, and need a smaller residual to be told apart.
+            goal = max(tol * min(1, 1e3 * values[-1] / upper), min(tol, 1e-9))
+            if errors[-1] <= (goal if inverse is None else max(1e-4 * goal, 1e-14)):
                 return np.maximum(values[:k], 0), vectors[:, :k]
     raise RuntimeError(f"The eigen-solver reached {errors[-1]:.0e}, and not {tol:g}.")
 

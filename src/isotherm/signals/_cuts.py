@@ -10,7 +10,7 @@ from isotherm.core import RandomState, as_seed, check_integer, k_clusters, numbe
 from isotherm.graph import lowest_eigenpairs
 from isotherm.signals._domain import Domain
 
-_TOL = 1e-5
+_TOL = 1e-4
 _CRUMB = 0.01  # of the mean cluster
 
 
