@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 if TYPE_CHECKING:
     from isotherm import (
         compare,
+        core,
         counts,
         datasets,
         denoise,
@@ -41,6 +42,7 @@ __all__ = [
     "Neighbors",
     "VertexFrequencyCluster",
     "compare",
+    "core",
     "counts",
     "datasets",
     "denoise",

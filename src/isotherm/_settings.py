@@ -103,6 +103,26 @@ class Settings:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Resources:
+    """What a run may use. None of this changes its results.
+
+    Parameters
+    ----------
+    memory
+        The most to use, such as 4GB. By default what is free. Large inputs stay on disk.
+    scheduler
+        The address of a Dask scheduler, whose workers read the input and do the heavy steps.
+    stages
+        A folder in which finished stages are kept, for a later run to reuse. From 20,000 cells, by
+        default a hidden one in the output folder.
+    """
+
+    memory: str | None = None
+    scheduler: str | None = None
+    stages: Path | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """How to read the inputs.
 

@@ -1,9 +1,11 @@
 """The command line. Heavy imports wait until a command runs, so that `--help` is instant."""
 
+import os
 import signal
 import sys
 import threading
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from cyclopts import App, CycloptsError, Parameter
 
 import isotherm as iso
-from isotherm._settings import MODEL, RESULT_FILES, ReadOptions, Settings
+from isotherm._settings import MODEL, RESULT_FILES, ReadOptions, Resources, Settings
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -25,6 +27,8 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 
+_STAGES, _LONG_RUN = ".isotherm-stages", 20_000  # cells
+
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Input")]
 Options = TypeVar("Options", Settings, ReadOptions)
@@ -36,6 +40,7 @@ def run(
     output: Output,
     reading: Reading = ReadOptions(),  # noqa: B008
     settings: Annotated[Settings, Parameter(name="*", group="Analysis")] = Settings(),  # noqa: B008
+    resources: Annotated[Resources, Parameter(name="*", group="Large runs")] = Resources(),  # noqa: B008
     overwrite: bool = False,
     quiet: bool = False,
 ) -> None:
@@ -55,14 +60,25 @@ def run(
     """
     _check_output(output, overwrite, [*inputs, reading.samples, reading.metadata])
     settings, verbose = _split_lists(settings), False if quiet else None
-    cells = _read(inputs, reading, settings.columns(), verbose)
-    if reading.samples is not None:
-        settings = iso.pipeline.design_from_sheet(cells, settings)
-    result = iso.pipeline.run(cells, verbose=verbose, **asdict(settings))
-    del cells
-    paths = iso.pipeline.write(result, output, overwrite=overwrite, verbose=verbose)
+    memory, address, home = resources.memory, resources.scheduler, iso.io.nearest_existing(output)
+    room = iso.pipeline.Budget(memory).room
+    with (
+        iso.core.scratch_in(None if "TMPDIR" in os.environ else home),
+        nullcontext() if address is None else iso.pipeline.connect(address, inputs, home),
+    ):
+        cells = _read(inputs, reading, settings.columns(), verbose, address is not None or room)
+        if reading.samples is not None:
+            settings = iso.pipeline.design_from_sheet(cells, settings)
+        stages = resources.stages or (output / _STAGES if cells.n_obs >= _LONG_RUN else None)
+        options: dict[str, Any] = asdict(settings) | {"memory": memory, "stages": stages}
+        result = iso.pipeline.run(cells, verbose=verbose, **options)
+        del cells
+        paths = iso.pipeline.write(result, output, overwrite=overwrite, verbose=verbose)
     if not quiet:
         _show(iso.pipeline.summarize(result), paths)
+        if stages is not None:
+            size = sum(path.stat().st_size for path in stages.glob("*.stage"))
+            print(f"Stages for a rerun are in {stages} ({size / 1e6:,.0f} MB), and can be deleted.")
 
 
 @app.command
@@ -138,11 +154,15 @@ def _check_output(output: Path, overwrite: bool, inputs: Iterable[Path | None]) 
 
 
 def _read(
-    inputs: Sequence[Path], reading: ReadOptions, columns: list[str], verbose: bool | None
+    inputs: Sequence[Path],
+    reading: ReadOptions,
+    columns: list[str],
+    verbose: bool | None,
+    backed: bool | float = False,
 ) -> "AnnData":
     options = asdict(_split_lists(reading))
     options["labels"] = [*options["labels"], *columns]
-    return iso.read(inputs, verbose=verbose, **options)
+    return iso.read(inputs, backed=backed, verbose=verbose, **options)
 
 
 def _split_lists(options: Options) -> Options:
@@ -180,8 +200,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _repeat_interrupt(ignored: Any) -> None:
     """Python drops an interrupt that lands in a finaliser, and h5py runs many."""
-    if ignored.exc_type is KeyboardInterrupt:
-        threading.Timer(0.001, signal.raise_signal, [signal.SIGTERM]).start()
+    if ignored.exc_type is KeyboardInterrupt:  # a moment later, or it would be dropped here too
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM]).start()
     else:
         sys.__unraisablehook__(ignored)
 

@@ -16,6 +16,7 @@ from isotherm._annotated._keys import (
     write_labels,
 )
 from isotherm._annotated._neighbors import (
+    HELD,
     NEIGHBORS,
     Source,
     graph_for,
@@ -40,6 +41,7 @@ from isotherm._annotated._values import (
 __all__ = [
     "ARCSINH",
     "DENOISED",
+    "HELD",
     "NEIGHBORS",
     "NORMALIZED",
     "VARIABLE",

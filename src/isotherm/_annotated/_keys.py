@@ -20,6 +20,9 @@ def target(adata: AnnData, copy: bool) -> AnnData:
         raise TypeError(
             f"Expected an AnnData, not {type(adata).__name__}. Use the estimators for arrays."
         )
+    for axis in ("obs", "var"):
+        if not isinstance(table := getattr(adata, axis), pd.DataFrame):  # from `read_lazy`
+            setattr(adata, axis, table.to_memory())
     if not copy:
         return adata
     return adata.to_memory(copy=True) if adata.isbacked else adata.copy()

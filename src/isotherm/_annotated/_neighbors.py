@@ -17,11 +17,14 @@ from isotherm._annotated._values import (
     representation,
     values,
 )
-from isotherm.core import Matrix, as_labels, as_matrix, as_seed, working
+from isotherm.core import Matrix, as_labels, as_matrix, as_seed, in_memory, working
 from isotherm.embed import DiffusionMap
 from isotherm.graph import Graph, GraphEstimator, Neighbors, Space, stored_matrix
 
 NEIGHBORS = "isotherm"
+HELD = "isotherm_graph"
+"""Where a run's scratch AnnData has its `Graph`, in `uns`, to save rebuilding it for each step."""
+
 _KERNEL_SETTINGS = ("knn", "decay", "knn_max")
 
 
@@ -69,20 +72,21 @@ def store_neighbors(
     adata: AnnData, key: str, graph: Graph, source: Source, cached_from: str = ""
 ) -> None:
     """Write a graph built from data. `cached_from` marks one that nobody asked for by name."""
-    neighbors = graph.neighbors
+    neighbors, settings = graph.neighbors, graph.settings
     assert neighbors is not None
-    space, scores = neighbors.space, neighbors.scores()
     prefix = "" if key == "neighbors" else f"{key}_"
-    adata.obsm[f"X_{key}_pca"] = scores
-    adata.obsp[f"{prefix}distances"] = sparse.csr_matrix(neighbors.distance_matrix())
     adata.obsp[f"{prefix}connectivities"] = sparse.csr_matrix(graph.W, dtype=np.float32)
+    del graph  # perhaps the only reference
+    adata.obsp[f"{prefix}distances"] = sparse.csr_matrix(neighbors.distance_matrix())
+    space, scores = neighbors.space, neighbors.scores()
+    adata.obsm[f"X_{key}_pca"] = scores
     for_scanpy = {
         "n_neighbors": neighbors.indices.shape[1] + 1,
         "method": "isotherm",
         "metric": space.metric,
         "use_rep": f"X_{key}_pca",
     }
-    ours = {"n_pca": space.n_pca, "random_state": space.seed, **vars(graph.settings)}
+    ours = {"n_pca": space.n_pca, "random_state": space.seed, **vars(settings)}
     record(
         adata,
         key,
@@ -118,6 +122,11 @@ def graph_for(
                 "neighbors_key defines the graph by itself: leave out the other input."
             )
         return _stored(adata, neighbors_key, estimator, given)
+    if isinstance(held := adata.uns.get(HELD), Graph) and not names_data:
+        assert held.neighbors is not None
+        assert held.settings is not None
+        estimator.set_params(knn=held.settings.knn)
+        return held if estimator.decay == held.settings.decay else held.neighbors
     stored = adata.uns[NEIGHBORS] if is_ours(adata, NEIGHBORS) else {}
     is_deliberate = stored.get("cached_from") == ""
     if is_deliberate and not names_data:
@@ -201,7 +210,7 @@ def _is_whole(adata: AnnData, key: str) -> bool:
     return (
         scores is not None
         and stored["distances_key"] in adata.obsp
-        and Matrix(np.asarray(scores)).fingerprint == stored["fingerprint"]
+        and Matrix(np.asarray(in_memory(scores))).fingerprint == stored["fingerprint"]
     )
 
 

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from isotherm import counts
 from isotherm._annotated._keys import column, is_ours, lookup
-from isotherm.core import Matrix, as_matrix, positions_of
+from isotherm.core import Matrix, Stream, as_matrix, as_stream, positions_of
 
 NORMALIZED = "normalized"
 ARCSINH = "arcsinh"
@@ -38,6 +38,8 @@ def values(adata: AnnData, layer: str | None) -> Matrix:
 def normalized(adata: AnnData, measured: Matrix, target_sum: float | None) -> Matrix:
     """Square roots at equal library size, to which antibodies do not count."""
     roots = counts.normalize(measured, target_sum=target_sum, genes=gene_columns(adata))
+    if isinstance(roots, Stream):
+        return roots.named(adata.obs_names, adata.var_names)
     return Matrix(
         roots if measured.is_sparse else np.array(roots), adata.obs_names, adata.var_names
     )
@@ -55,30 +57,38 @@ def arcsinh_values(
     if cofactors is None:
         cofactors = lookup(adata, "var", "cofactor", "Pass a cofactor, such as 5 or 150.")
         is_applied = counts.is_linear_signal(matrix.columns(gene_columns(adata)))
-    scaled = (
-        np.asarray(counts.arcsinh(matrix, cofactors)) if is_applied else matrix.to_array().copy()
-    )
+    scaled = counts.arcsinh(matrix, cofactors) if is_applied else matrix
+    if not isinstance(scaled, Stream):
+        scaled = np.asarray(scaled) if is_applied else matrix.to_array().copy()
+        scaled = Matrix(np.require(scaled, requirements=["C", "W"]))
     every = np.full(adata.n_vars, np.asarray(cofactors, float))
     facts = {"source": source, "cofactors": every, "is_applied": is_applied}
-    return Matrix(
-        np.require(scaled, requirements=["C", "W"]), adata.obs_names, adata.var_names
-    ), facts
+    return scaled.named(adata.obs_names, adata.var_names), facts
 
 
-def at_equal_size(adata: AnnData, key: str, denoised: Any) -> Any:
-    """Denoised genes with library sizes divided out, if they are expected counts."""
+def at_equal_size(adata: AnnData, key: str, denoised: Any, cells: Any = slice(None)) -> Any:
+    """Denoised genes of those cells with library sizes divided out, if they are expected counts."""
     if f"{key}_library_size" not in adata.obs:
         return denoised
     sizes = column(adata, f"{key}_library_size")
-    return denoised.mul((sizes.median() / sizes).to_numpy(), axis=0)
+    return denoised.mul((sizes.median() / sizes).to_numpy()[cells], axis=0)
 
 
-def representation(adata: AnnData, use_rep: str) -> Matrix:
-    """An entry of `obsm`, with or without its "X_" prefix. "X" is X itself."""
-    if use_rep == "X":
-        return values(adata, "X")
+def representation(adata: AnnData, use_rep: str, cells: np.ndarray | None = None) -> Matrix:
+    """An entry of `obsm`, with or without its "X_" prefix, or its rows for some `cells`.
+
+    "X" is X itself.
+    """
     spellings = (use_rep, f"X_{use_rep}", use_rep.removeprefix("X_"))
-    return _named(adata, "obsm", next((k for k in spellings if k in adata.obsm), use_rep), None)
+    key = next((k for k in spellings if k in adata.obsm), use_rep)
+    data, name = (
+        (adata.X, "X") if use_rep == "X" else (lookup(adata, "obsm", key), f"obsm[{key!r}]")
+    )
+    if cells is None:
+        columns = adata.var_names if use_rep == "X" else None
+        return as_matrix(data, name, names=(adata.obs_names, columns))
+    rows = getattr(data, "iloc", data)[cells] if (x := as_stream(data)) is None else x.rows(cells)
+    return as_matrix(rows, name, names=(adata.obs_names[cells], None))
 
 
 def gene_columns(adata: AnnData) -> np.ndarray:

@@ -1,17 +1,27 @@
 """Genes that mark groups of cells, or that a condition changes in them, from measured values."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.stats import false_discovery_control
 
-from isotherm.core import Matrix, as_labels, as_matrix, check_integer, check_memory, working
+from isotherm.core import (
+    Matrix,
+    as_labels,
+    as_matrix,
+    check_integer,
+    check_memory,
+    compiled,
+    panels,
+    working,
+)
 from isotherm.counts import check_counts, describe_values, root_counts
 from isotherm.inference import Design, count_test
 
 _MIN_MOLECULES = 10
+_MOST_SUMS = 2**22
 
 
 def markers(X: Any, groups: Any, *, n_genes: int = 20, n_jobs: int | None = None) -> pd.DataFrame:
@@ -40,7 +50,7 @@ def markers(X: Any, groups: Any, *, n_genes: int = 20, n_jobs: int | None = None
             sizes = matrix.row_sums()
             matrix = root_counts(matrix, sizes, float(np.median(sizes)))
         codes, n_groups = labels.codes.astype(np.intp) + 1, len(labels.categories) + 1
-        sums = np.stack([_sums(matrix, codes, n_groups, power) for power in (0, 1, 2)])
+        sums = _moments(matrix, codes, n_groups, np.ones(len(codes)))
     n_cells, tables = np.bincount(codes), []
     for code, group in enumerate(labels.categories, 1):
         if n_cells[code] == len(codes):
@@ -102,18 +112,17 @@ def differential_expression(
         )
         groups = np.full(n, "all") if groups is None else groups
         labels, tables, untested = as_labels(groups, n, names, "The group", partial=True), [], []
-        for code, group in enumerate(labels.categories):
-            cells = np.flatnonzero(labels.codes == code)
-            samples, n_samples = design.codes[cells], len(design.samples)
-            inside = Matrix(matrix.values[cells])
-            bulks = _sums(inside, samples, n_samples, 1)
-            kept = (np.bincount(samples, minlength=n_samples) >= min_cells) & bulks.any(axis=1)
+        by_group = _pseudobulks(matrix, labels, design.codes, len(design.samples))
+        for group, (n_cells, bulks, squares) in zip(labels.categories, by_group, strict=True):
+            kept = (n_cells >= min_cells) & bulks.any(axis=1)
             genes = np.flatnonzero(bulks[kept].sum(axis=0) >= _MIN_MOLECULES)
             if (part := design.among(kept)) is None or not len(genes):
                 untested.append(group)
                 continue
-            clumping = _clumping(inside, samples, bulks, kept)[genes, None]
             bulks = bulks[kept]
+            # Or one cell that is full of a gene would pass for many independent molecules.
+            clumping = np.maximum(squares[kept].sum(axis=0) / np.maximum(bulks.sum(axis=0), 1), 1)
+            clumping = clumping[genes, None]
             sizes, bulks = _size_factors(bulks), bulks[:, genes].T
             table = count_test(bulks / clumping, sizes, part, trend=True, shuffle=False)
             table["qvalue"] = false_discovery_control(table["pvalue"])
@@ -125,35 +134,63 @@ def differential_expression(
     return result
 
 
-def _sums(
-    matrix: Matrix, codes: np.ndarray, n_groups: int, power: int, weights: Any = None
-) -> np.ndarray:
-    """Each group's sum of each column to the `power`, where 0 counts the positive values."""
-    check_memory(40 * n_groups * matrix.shape[1], f"Sums of {n_groups:,} groups", "Merge some.")
+def _pseudobulks(
+    counts: Matrix, groups: pd.Categorical, samples: np.ndarray, n_samples: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each group, by sample: its cells, its counts, and their squared residuals.
 
-    def part(rows: slice) -> np.ndarray:
-        block = matrix.values[rows].astype(np.float64)
-        block = block > 0 if power == 0 else block if power == 1 else block * block
-        n = block.shape[0]
-        factors = np.ones(n) if weights is None else weights[rows]
-        sums = sparse.csr_array((factors, (codes[rows], np.arange(n))), (n_groups, n)) @ block
-        return sums.toarray() if matrix.is_sparse else sums
-
-    return sum(matrix.map_rows(part), np.zeros((n_groups, matrix.shape[1])))
-
-
-def _clumping(
-    counts: Matrix, samples: np.ndarray, bulks: np.ndarray, kept: np.ndarray
-) -> np.ndarray:
-    """How many of a gene's molecules are worth one: its variance between cells over Poisson's.
-
-    Without this, one cell that is full of a gene would pass for many independent molecules.
+    A residual is a cell's count less its share of the sample's, and for Poisson counts the squares
+    add up to the count.
     """
-    sizes, n = counts.row_sums(), len(bulks)
-    shares = bulks / np.maximum(bulks.sum(axis=1, keepdims=True), 1)
-    squares = _sums(counts, samples, n, 2) - 2 * shares * _sums(counts, samples, n, 1, sizes)
-    squares += shares**2 * np.bincount(samples, sizes**2, n)[:, None]
-    return np.maximum(squares[kept].sum(axis=0) / np.maximum(bulks[kept].sum(axis=0), 1), 1)
+    sizes, at_once = counts.row_sums(), max(1, _MOST_SUMS // (n_samples * counts.shape[1]))
+    for span in panels(len(groups.categories), at_once):
+        n_bulks = (span.stop - span.start) * n_samples
+        codes = (groups.codes.astype(np.intp) - span.start) * n_samples + samples
+        cells = np.flatnonzero((codes >= 0) & (codes < n_bulks))
+        codes, own_sizes = codes[cells], sizes[cells]
+        _, bulks, squares, crossed = _moments(counts.rows(cells), codes, n_bulks, own_sizes)
+        shares = bulks / np.maximum(bulks.sum(axis=1, keepdims=True), 1)
+        squares += shares * (
+            shares * np.bincount(codes, own_sizes**2, n_bulks)[:, None] - 2 * crossed
+        )
+        parts = np.bincount(codes, minlength=n_bulks), bulks, squares
+        yield from zip(*(np.split(x, n_bulks // n_samples) for x in parts), strict=True)
+
+
+def _moments(matrix: Matrix, codes: np.ndarray, n_groups: int, weights: np.ndarray) -> np.ndarray:
+    """By group and column, the sums of: positive signs, values, squares and weighted values."""
+    check_memory(64 * n_groups * matrix.shape[1], f"Sums of {n_groups:,} groups", "Merge some.")
+    sums = np.zeros((n_groups, matrix.shape[1], 4))
+    for present, part in matrix.map_blocks(_block_moments, codes, weights):
+        sums[present] += part
+    return np.moveaxis(sums, 2, 0)
+
+
+def _block_moments(block: Matrix, codes: np.ndarray, weights: np.ndarray) -> tuple[Any, np.ndarray]:
+    present, codes = np.unique(codes, return_inverse=True)
+    sums = np.zeros((len(present), block.shape[1], 4))
+    _add_moments(*block.entries(), np.argsort(codes, kind="stable"), codes, weights, sums)
+    return present, sums
+
+
+@compiled
+def _add_moments(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    order: np.ndarray,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for i in order:  # by group, whose sums then stay in cache
+        sums, weight = out[codes[i]], weights[i]
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            value, j = np.float64(values[entry]), columns[entry]
+            sums[j, 0] += value > 0
+            sums[j, 1] += value
+            sums[j, 2] += value * value
+            sums[j, 3] += value * weight
 
 
 def _size_factors(bulks: np.ndarray) -> np.ndarray:

@@ -5,9 +5,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
+from isotherm.core import panels
 from isotherm.graph import Graph, chebyshev_filter, heat_response
 
 _PROBES, _SCOUTS = 96, 23
+_MANY_NODES = 200_000  # from which the probes go a third at a time
 _GROWTH, _MAX_TIME = 1.3, 1e5
 # The shapes do not depend on the labels, so a graph's later contrasts reuse them.
 _last_shapes: WeakKeyDictionary[Graph, tuple[tuple[float, int], float, np.ndarray]] = (
@@ -41,9 +43,12 @@ def _shape(
     """The diffusion time that gives the size, and each node's Σh² at that time."""
     copies = np.bincount(graph.nodes)[:, None]
     # Heat spread from random signs has the mean square Σh², with nothing cells by cells formed.
-    signs = np.random.default_rng(seed).choice(np.array([-1, 1], "f4"), (graph.n_nodes, _PROBES))
-    signs *= np.sqrt(copies)
-    scouts, times, sizes = np.hstack([copies, signs[:, :_SCOUTS]], dtype="f4"), [0.0], [1.0]
+    rng, roots = np.random.default_rng(seed), np.sqrt(copies, dtype="f4")
+    signs = np.empty((graph.n_nodes, _PROBES), np.int8)
+    for rows in panels(graph.n_nodes, 2**16):
+        signs[rows] = rng.choice(np.array([-1, 1], np.int8), signs[rows].shape)
+    scouts = np.hstack([copies, signs[:, :_SCOUTS] * roots], dtype="f4")
+    times, sizes = [0.0], [1.0]
     while sizes[-1] < size and times[-1] < _MAX_TIME:
         times.append(max(times[-1] + 1, _GROWTH * times[-1]))
         scouts = _heat(laplacian, scouts, times[-1] - times[-2])
@@ -51,7 +56,10 @@ def _shape(
         if len(sizes) > 4 and sizes[-1] < 1.02 * sizes[-4]:  # the components are no larger
             break
     time = float(np.interp(np.log(size), np.log(np.maximum.accumulate(sizes)), times))
-    return time, _mean_square(_heat(laplacian, signs, time))
+    del scouts
+    spans = panels(_PROBES, _PROBES if graph.n_nodes < _MANY_NODES else _PROBES // 3)
+    squares = sum(_mean_square(_heat(laplacian, signs[:, x] * roots, time)) for x in spans)
+    return time, np.asarray(squares) / len(spans)
 
 
 def _heat(laplacian: sparse.csr_array, values: np.ndarray, time: float) -> np.ndarray:

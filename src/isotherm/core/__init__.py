@@ -2,22 +2,35 @@
 
 from isotherm.core._checks import (
     RandomState,
+    as_bytes,
     as_seed,
     check_choice,
     check_integer,
     check_memory,
     check_number,
+    check_sparse,
     examples,
     suggest,
 )
+from isotherm.core._cluster import Deferred, current_client, evaluate
 from isotherm.core._compiled import compiled
+from isotherm.core._containers import as_stream, in_memory, stream_group, to_dask
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._groups import group_means, members, number_by_size
+from isotherm.core._input import as_matrix
 from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_norms
-from isotherm.core._matrix import Matrix, as_matrix, check_sparse, csr_rows, mix
+from isotherm.core._matrix import Matrix, as_csr, csr_rows, panels, stack_rows
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import aligned_copy, aligned_empty, sparse_product, symmetric_product
+from isotherm.core._scratch import (
+    Scratch,
+    check_scratch,
+    columns_of,
+    columns_on_disk,
+    is_on_disk,
+    scratch_in,
+)
 from isotherm.core._sparse import (
     in_precision,
     narrow_indices,
@@ -26,51 +39,72 @@ from isotherm.core._sparse import (
     scale_rows,
     without_diagonal,
 )
-from isotherm.core._work import blocks, each, imap, progress, team, working
+from isotherm.core._stream import Stream
+from isotherm.core._summary import mix
+from isotherm.core._work import blocks, each, imap, n_threads, progress, team, working
 
 __all__ = [
+    "Deferred",
     "Matrix",
     "Projection",
     "RandomState",
+    "Scratch",
+    "Stream",
     "align",
     "aligned_copy",
     "aligned_empty",
+    "as_bytes",
+    "as_csr",
     "as_labels",
     "as_matrix",
     "as_seed",
+    "as_stream",
     "blocks",
     "check_choice",
     "check_integer",
     "check_memory",
     "check_number",
+    "check_scratch",
     "check_sparse",
+    "columns_of",
+    "columns_on_disk",
     "compiled",
     "csr_rows",
+    "current_client",
     "dense_eigenpairs",
     "each",
+    "evaluate",
     "examples",
     "fix_signs",
     "group_means",
     "imap",
+    "in_memory",
     "in_precision",
+    "is_on_disk",
     "k_clusters",
     "kmeans",
     "members",
     "mix",
+    "n_threads",
     "narrow_indices",
     "nearest_center",
     "normalize_rows",
     "number_by_size",
+    "panels",
     "pca",
     "positions_of",
     "progress",
     "scale_both",
     "scale_rows",
+    "scratch_in",
     "sparse_product",
     "squared_norms",
+    "stack_rows",
+    "stream_group",
     "suggest",
     "symmetric_product",
     "team",
+    "to_dask",
     "top_eigenpairs",
     "without_diagonal",
     "working",

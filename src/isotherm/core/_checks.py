@@ -1,6 +1,7 @@
 """Checks on settings, with errors in the user's terms."""
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
@@ -62,6 +63,24 @@ def check_memory(n_bytes: float, what: str, way_out: str) -> None:
             f"{what} needs {n_bytes / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is free. "
             + way_out
         )
+
+
+def check_sparse(X: Any, name: str) -> None:
+    """Refuse compressed rows or columns that point outside themselves, which would crash."""
+    if getattr(X, "format", None) in ("csr", "csc"):
+        largest = X.indices.view(f"u{X.indices.itemsize}").max(initial=0)
+        if (X.nnz and largest >= X.shape[X.format == "csr"]) or (np.diff(X.indptr) < 0).any():
+            raise ValueError(f"{name} is damaged: its indices point outside it.")
+
+
+def as_bytes(name: str, size: Any) -> float:
+    """A number of bytes, or text such as "4GB" or "512 MiB"."""
+    if not isinstance(size, str):
+        check_number(name, size)
+        return float(size)
+    if not (found := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?\s*", size.lower())):
+        raise ValueError(f"{name} must be a size with a unit, such as 4GB or 500MB, not {size!r}.")
+    return float(found[1]) * (1024 if found[3] else 1000) ** (1 + "kmgt".index(found[2]))
 
 
 def as_seed(random_state: RandomState) -> int:

@@ -1,44 +1,41 @@
 """Checked input, read in row blocks whatever its container."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 from scipy import sparse
-from sklearn.utils import check_array
 
 from isotherm.core._checks import check_memory, examples
+from isotherm.core._cluster import ordered_sum
 from isotherm.core._compiled import compiled
-from isotherm.core._work import blocks, imap
+from isotherm.core._summary import Summary, scan, summarize
+from isotherm.core._work import blocks, each, imap
 
 Result = TypeVar("Result")
 
-_BLOCK_ENTRIES = 2**21
+BLOCK_ENTRIES = 2**21
 
 
-class Summary(NamedTuple):
-    """What one pass over a matrix learns."""
-
-    row_hashes: np.ndarray
-    means: np.ndarray
-    variances: np.ndarray
-    lows: np.ndarray
-    highs: np.ndarray
-    n_nonzero: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
 class Matrix:
-    """Finite floats, dense or CSR, with cells in rows. `values` may be the user's: never write."""
+    """Finite floats, dense or CSR, with cells in rows. `values` may be the user's: never write.
 
-    values: Any
-    row_names: pd.Index | None = None
-    column_names: pd.Index | None = None
+    Methods that work through `map_blocks`, `total`, `fill`, `revalued`, `map_columns`, `rows` and
+    `columns` run on a `Stream` too. The functions that these take get a block as a `Matrix`, and
+    then the same rows of each `per_row` array. They must be importable, and return their result.
+    """
+
+    client: Any = None
+    """The Dask client on whose workers the blocks are read, if any."""
+
+    def __init__(
+        self, values: Any, row_names: pd.Index | None = None, column_names: pd.Index | None = None
+    ) -> None:
+        self.values, self.row_names, self.column_names = values, row_names, column_names
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,79 +52,151 @@ class Matrix:
         """Whether `values` is CSR."""
         return sparse.issparse(self.values)
 
-    def map_rows(
-        self, function: Callable[[slice], Result], size: int | None = None, label: str | None = None
-    ) -> Iterator[Result]:
-        """Yield function(rows) for each block of rows, by default of a few million entries."""
-        width = self.values.size / self.shape[0]
-        size = size or int(_BLOCK_ENTRIES / max(width, 16))
-        return imap(function, blocks(self.shape[0], size), label)
+    @property
+    def storable(self) -> Any:
+        """The values as an AnnData can hold them, with nothing read for that."""
+        return self.values
 
-    def dense(self, rows: slice, dtype: DTypeLike, shift: np.ndarray | None = None) -> np.ndarray:
-        """A new dense block of rows, less `shift`, which is subtracted before any rounding."""
-        shift = np.zeros(self.shape[1]) if shift is None else shift
-        block = np.empty((len(range(*rows.indices(self.shape[0]))), self.shape[1]), dtype)
+    def spans(self, size: int | None = None) -> list[slice]:
+        """Blocks of at most `size` rows, by default of a few million entries."""
+        width = self.values.size / max(1, self.shape[0])
+        return blocks(self.shape[0], size or int(BLOCK_ENTRIES / max(width, 16)))
+
+    def map_blocks(
+        self,
+        function: Callable[..., Result],
+        *per_row: np.ndarray,
+        size: int | None = None,
+        label: str | None = None,
+    ) -> Iterator[Result]:
+        """Yield the function's result for each block, in order."""
+        return imap(lambda rows: self._apply(function, rows, per_row), self.spans(size), label)
+
+    def total(
+        self,
+        function: Callable[..., np.ndarray],
+        *per_row: np.ndarray,
+        size: int | None = None,
+        label: str | None = None,
+    ) -> np.ndarray:
+        """The sum of the blocks' results."""
+        return ordered_sum(self.map_blocks(function, *per_row, size=size, label=label))
+
+    def fill(
+        self,
+        out: np.ndarray,
+        function: Callable[..., np.ndarray],
+        *per_row: np.ndarray,
+        size: int | None = None,
+    ) -> np.ndarray:
+        """`out`, with each block's result in its rows."""
+
+        def write(rows: slice) -> None:
+            out[rows] = self._apply(function, rows, per_row)
+
+        each(write, self.spans(size))
+        return out
+
+    def revalued(self, function: Callable[..., np.ndarray], *per_row: np.ndarray) -> "Matrix":
+        """The same layout, with the function's new values for each block's `stored` ones."""
+        size = -(-(2**18) * self.shape[0] // max(1, self.values.size))
+        if not self.is_sparse:
+            return Matrix(
+                self.fill(np.empty(self.shape, self.dtype), function, *per_row, size=size)
+            )
+        data, starts = np.empty(self.values.nnz, self.dtype), self.values.indptr
+
+        def write(rows: slice) -> None:
+            data[starts[rows.start] : starts[rows.stop]] = self._apply(function, rows, per_row)
+
+        each(write, self.spans(size))
+        return Matrix(as_csr(data, self.values.indices, starts, self.shape[1]))
+
+    def map_columns(
+        self, function: Callable[..., Result], *per_column: Any, width: int, label: str | None
+    ) -> Iterator[Result]:
+        """Yield function(dense panel of `width` columns, the same entries of each array)."""
+        source = self.to_array()
+
+        def apply(columns: slice) -> Result:
+            return function(source[:, columns], *(array[columns] for array in per_column))
+
+        return imap(apply, panels(self.shape[1], width), label)
+
+    def _apply(self, function: Callable[..., Result], rows: slice, per_row: Any) -> Result:
+        block = Matrix(row_block(self.values, rows))
+        return function(block, *(array[rows] for array in per_row))
+
+    def rows(self, positions: np.ndarray) -> "Matrix":
+        """The rows at the given positions, which must ascend."""
+        if len(positions) == self.shape[0]:
+            return self
+        return Matrix(self.values[positions], _at(self.row_names, positions), self.column_names)
+
+    def columns(self, positions: np.ndarray) -> "Matrix":
+        """The chosen columns, in the order given."""
+        if np.array_equal(positions, np.arange(self.shape[1])):
+            return self
+        return self._columns(positions).named(self.row_names, _at(self.column_names, positions))
+
+    def _columns(self, positions: np.ndarray) -> "Matrix":
+        return Matrix(column_block(self.values, positions))
+
+    def take(self, positions: np.ndarray) -> Any:
+        """The values of a few rows, in any order."""
+        return self.values[positions]
+
+    def named(self, row_names: pd.Index | None, column_names: pd.Index | None) -> "Matrix":
+        """The same values, and what is known of them, under other names."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), row_names=row_names, column_names=column_names)
+        return twin
+
+    def kept(self, *, always: bool = False) -> "Matrix":
+        """The same matrix, ready for several passes."""
+        return self
+
+    @property
+    def stored(self) -> np.ndarray:
+        """The dense array, or the entries of the sparse one."""
+        return self.values.data if self.is_sparse else self.values
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A block as CSR arrays, so that one compiled loop serves both containers."""
         if self.is_sparse:
-            _fill(*self.entries(rows), shift, (-shift).astype(dtype), block)
+            return csr_rows(self.values, slice(None))
+        n, width = self.shape
+        columns = np.tile(np.arange(width, dtype=np.uint32), n)
+        return np.arange(n + 1, dtype=np.int64) * width, columns, np.ravel(self.values)
+
+    def dense(self, dtype: DTypeLike, shift: np.ndarray | None = None) -> np.ndarray:
+        """A block as a new array, less `shift`, which is subtracted before any rounding."""
+        shift = np.zeros(self.shape[1]) if shift is None else shift
+        block = np.empty(self.shape, dtype)
+        if self.is_sparse:
+            _fill(*self.entries(), shift, (-shift).astype(dtype), block)
         else:
-            np.subtract(self.values[rows], shift, out=block, casting="same_kind")
+            np.subtract(self.values, shift, out=block, casting="same_kind")
         return block
 
     def to_dense(self, way_out: str, dtype: DTypeLike | None = None) -> np.ndarray:
         """A new dense copy to work in, if that fits in memory."""
         (n, width), dtype = self.shape, np.dtype(dtype or self.dtype)
         check_memory(n * width * dtype.itemsize, f"A dense {n:,} x {width:,} matrix", way_out)
-        out = np.empty(self.shape, dtype)
+        return self._dense_copy(np.empty(self.shape, dtype))
 
-        def fill(rows: slice) -> None:
-            out[rows] = self.dense(rows, dtype)
-
-        list(self.map_rows(fill, max(1, 2**18 // width)))
-        return out
+    def _dense_copy(self, out: np.ndarray) -> np.ndarray:
+        size = max(1, 2**18 // self.shape[1])
+        return self.fill(out, lambda block: block.dense(out.dtype), size=size)
 
     def to_array(self, way_out: str = "Pass fewer cells at a time.") -> np.ndarray:
         """All of it as an array, which may be the user's own."""
         return self.to_dense(way_out) if self.is_sparse else self.values
 
-    def entries(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A block of rows as CSR arrays, so that one compiled loop serves both containers."""
-        if self.is_sparse:
-            return csr_rows(self.values, rows)
-        block = np.ascontiguousarray(self.values[rows])
-        n, width = block.shape
-        columns = np.tile(np.arange(width, dtype=np.uint32), n)
-        return np.arange(n + 1, dtype=np.int64) * width, columns, block.ravel()
-
-    def columns(self, positions: np.ndarray) -> "Matrix":
-        """The chosen columns, in the order given."""
-        if np.array_equal(positions, np.arange(self.shape[1])):
-            return self
-        names = None if self.column_names is None else self.column_names[positions]
-        if self.is_sparse:
-            return Matrix(self.values[:, positions].sorted_indices(), self.row_names, names)
-        return Matrix(self.values.take(positions, axis=1), self.row_names, names)
-
     @cached_property
     def summary(self) -> Summary:
-        """Column statistics, and a 64-bit hash of each row that ignores container and dtype."""
-        n, width = self.shape
-        hashes = np.empty(n, np.uint64)
-
-        def scan(rows: slice) -> np.ndarray:
-            statistics = np.tile([0, 0, 0, np.inf, -np.inf], (width, 1))
-            _scan(*self.entries(rows), statistics, hashes[rows])
-            return statistics
-
-        sums, lows, highs = np.zeros((3, width)), np.inf, -np.inf
-        with np.errstate(invalid="ignore", over="ignore"):
-            for part in self.map_rows(scan):
-                sums += part[:, :3].T
-                lows, highs = np.minimum(lows, part[:, 3]), np.maximum(highs, part[:, 4])
-            means, has_zero = sums[1] / n, sums[0] < n
-            variances = np.maximum(sums[2] / n - means**2, 0)
-        low = np.where(has_zero, np.minimum(lows, 0), lows)
-        high = np.where(has_zero, np.maximum(highs, 0), highs)
-        return Summary(hashes, means, variances, low, high, sums[0].astype(np.int64))
+        """Statistics of its rows and columns."""
+        return summarize(self.map_blocks(scan), self.shape)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -144,13 +213,9 @@ class Matrix:
 
     def row_sums(self) -> np.ndarray:
         """The sum of each row, in float64."""
-
-        def part(rows: slice) -> np.ndarray:
-            starts, _, values = self.entries(rows)
-            sums = np.add.reduceat(np.append(values, 0), starts[:-1], dtype=np.float64)
-            return np.where(np.diff(starts) > 0, sums, 0)
-
-        return np.concatenate(list(self.map_rows(part)))
+        if "summary" in vars(self):
+            return self.summary.row_sums.copy()
+        return self.fill(np.empty(self.shape[0]), _row_sums)
 
     def label(self, values: np.ndarray) -> Any:
         """Values of this matrix's shape, as a DataFrame if it has names."""
@@ -163,6 +228,54 @@ class Matrix:
         return examples(positions if self.row_names is None else self.row_names[positions])
 
 
+def panels(n_columns: int, width: int) -> list[slice]:
+    """Runs of `width` columns, and the rest."""
+    return [slice(first, min(n_columns, first + width)) for first in range(0, n_columns, width)]
+
+
+def as_csr(data: Any, columns: Any, starts: Any, width: int) -> sparse.csr_array:
+    """CSR on these very arrays, which SciPy's constructor would copy if they are views."""
+    matrix = sparse.csr_array((len(starts) - 1, width), dtype=data.dtype)
+    matrix.data, matrix.indices, matrix.indptr = data, columns, starts
+    return matrix
+
+
+def stack_rows(
+    parts: Iterable[Any], shape: tuple[int, int], dtype: DTypeLike, most: int
+) -> sparse.csr_array:
+    """CSR blocks of `most` entries at most, one above the other, holding one block at a time."""
+    index_type = np.int32 if most < 2**31 else np.int64
+    data, columns = np.empty(most, dtype), np.empty(most, index_type)
+    starts, top = np.zeros(shape[0] + 1, index_type), 0
+    for part in parts:
+        first, height = int(starts[top]), part.shape[0]
+        data[first : first + part.nnz], columns[first : first + part.nnz] = part.data, part.indices
+        starts[top + 1 : top + height + 1] = part.indptr[1:].astype(np.int64) + first
+        top += height
+    return as_csr(data[: starts[-1]], columns[: starts[-1]], starts, shape[1])
+
+
+def row_block(values: Any, rows: slice) -> Any:
+    """A run of rows, as a view."""
+    if not sparse.issparse(values):
+        return values[rows]
+    if rows.stop - rows.start == values.shape[0]:
+        return values
+    starts, columns, data = csr_rows(values, rows)
+    index_type = np.int32 if len(data) < 2**31 else np.int64
+    columns = columns.view(np.int32).astype(index_type, copy=False)
+    return as_csr(data, columns, starts.astype(index_type), values.shape[1])
+
+
+def column_block(values: Any, positions: np.ndarray) -> Any:
+    """Some columns, as a copy."""
+    if not sparse.issparse(values):
+        return values.take(positions, axis=1)
+    chosen = values[:, positions]
+    chosen.sort_indices()
+    return chosen
+
+
 def csr_rows(matrix: Any, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Row starts, columns and values of a CSR block. Unsigned columns skip numba's wrap-around."""
     first, last, _ = rows.indices(matrix.shape[0])
@@ -172,97 +285,14 @@ def csr_rows(matrix: Any, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarr
     return starts - starts[0], columns, matrix.data[span]
 
 
-def as_matrix(X: Any, name: str = "X", names: tuple[Any, Any] = (None, None)) -> Matrix:
-    """Check an array, sparse matrix, DataFrame or AnnData, copying it only to change its type."""
-    if isinstance(X, Matrix):
-        return X
-    row_names, column_names = names
-    if hasattr(X, "obs_names"):
-        row_names, column_names, X = X.obs_names, X.var_names, X.X
-        if X is None:
-            raise ValueError("This AnnData has no X. Choose one of its layers.")
-    elif isinstance(X, pd.DataFrame):
-        row_names, column_names, X = X.index, X.columns, _frame_values(X, name)
-    matrix = Matrix(_as_floats(X, name), row_names, column_names)
-    return check_finite(matrix, name)
+def _at(names: pd.Index | None, positions: np.ndarray) -> pd.Index | None:
+    return None if names is None else names[positions]
 
 
-def _frame_values(frame: pd.DataFrame, name: str) -> Any:
-    frame = frame.infer_objects()
-    if text := [c for c, kind in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
-        raise ValueError(f"{name} must hold numbers, but these columns do not: {examples(text)}.")
-    if frame.shape[1] and all(
-        isinstance(kind, pd.SparseDtype) and kind.fill_value == 0 for kind in frame.dtypes
-    ):
-        return frame.sparse.to_coo()
-    if all(isinstance(kind, np.dtype) and kind.kind != "b" for kind in frame.dtypes):
-        return frame.to_numpy()
-    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
-
-
-def _as_floats(X: Any, name: str) -> Any:
-    if hasattr(X, "to_memory"):  # a sparse matrix on disk
-        X = X.to_memory()
-    elif hasattr(X, "compute"):  # a Dask array
-        X = X.compute()
-    if np.ma.isMaskedArray(X):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
-    X = X if sparse.issparse(X) else np.asarray(X)
-    if X.ndim != 2:
-        raise ValueError(
-            f"{name} must be a table of cells by features, but has shape {X.shape}. "
-            "Reshape your data: reshape(-1, 1) for one feature, reshape(1, -1) for one cell."
-        )
-    check_sparse(X, name)
-    if X.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must hold real numbers.")
-    stored = X.tocsr().data if sparse.issparse(X) and X.dtype.kind in "iu" else X
-    is_narrow = (
-        X.dtype.itemsize <= 2
-        or X.dtype == np.float32
-        or (
-            X.dtype.kind in "iu"
-            and stored.min(initial=0) >= -(2**24)
-            and stored.max(initial=0) <= 2**24
-        )
-    )
-    dtype = np.dtype(np.float32 if is_narrow else np.float64)
-    if X.dtype != dtype:
-        check_memory(X.size * dtype.itemsize, f"{name} as {dtype}", "Pass a sparse matrix.")
-    X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name=name)
-    if sparse.issparse(X):
-        X = sparse.csr_array(X)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-    return X
-
-
-def check_sparse(X: Any, name: str) -> None:
-    """Refuse compressed rows or columns that point outside themselves, which would crash."""
-    if getattr(X, "format", None) in ("csr", "csc"):
-        largest = X.indices.view(f"u{X.indices.itemsize}").max(initial=0)
-        if (X.nnz and largest >= X.shape[X.format == "csr"]) or (np.diff(X.indptr) < 0).any():
-            raise ValueError(f"{name} is damaged: its indices point outside it.")
-
-
-def check_finite(matrix: Matrix, name: str) -> Matrix:
-    """Require finite values whose squares are finite too."""
-    if np.isfinite(matrix.summary.variances).all():
-        return matrix
-    if matrix.is_sparse:
-        entries = np.flatnonzero(~np.isfinite(matrix.values.data))
-        rows = np.searchsorted(matrix.values.indptr, entries, side="right") - 1
-        columns = matrix.values.indices[entries]
-    else:
-        rows, columns = np.nonzero(~np.isfinite(matrix.values))
-    if not len(rows):
-        raise ValueError(f"{name} has values beyond 1e150, too large to square. Rescale it.")
-    column = columns[:1] if matrix.column_names is None else matrix.column_names[columns[:1]]
-    raise ValueError(
-        f"{name} has {len(rows):,} NaN or infinite value{'s' * (len(rows) > 1)}, the first at cell "
-        f"{matrix.name_rows(rows[:1])}, feature {examples(column)}. Remove or fill them."
-    )
+def _row_sums(block: Matrix) -> np.ndarray:
+    starts, _, values = block.entries()
+    sums = np.add.reduceat(np.append(values, 0), starts[:-1], dtype=np.float64)
+    return np.where(np.diff(starts) > 0, sums, 0)
 
 
 @compiled
@@ -280,34 +310,3 @@ def _fill(
             row[j] = background[j]
         for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
             row[columns[entry]] = values[entry] - shift[columns[entry]]
-
-
-@compiled
-def _scan(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    values: np.ndarray,
-    statistics: np.ndarray,
-    hashes: np.ndarray,
-) -> None:
-    for i in range(len(hashes)):
-        total = np.uint64(0)
-        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
-            value, j = np.float64(values[entry]), columns[entry]
-            if value != 0:
-                statistics[j, 0] += 1
-                statistics[j, 1] += value
-                statistics[j, 2] += value * value
-                statistics[j, 3] = min(statistics[j, 3], value)
-                statistics[j, 4] = max(statistics[j, 4], value)
-                bits = np.float64(value).view(np.uint64) + j * np.uint64(0x9E3779B97F4A7C15)
-                total += mix(bits)
-        hashes[i] = total
-
-
-@compiled
-def mix(bits: np.uint64) -> np.uint64:
-    """Scramble 64 bits."""
-    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x94D049BB133111EB)
-    return bits ^ (bits >> np.uint64(32))

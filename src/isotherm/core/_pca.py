@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._matrix import Matrix
-from isotherm.core._products import WideRows, aligned_copy
+from isotherm.core._products import WideRows, aligned_copy, aligned_empty
 
 _MAX_GRAM_FEATURES = 3200
 _DOUBLE_IS_CHEAP = 1e9  # multiplications
@@ -36,12 +35,12 @@ class Projection:
 
     def residuals(self, matrix: Matrix) -> np.ndarray:
         """How far each row lies from the plane of the components."""
+        size = max(16, 2**20 // matrix.shape[1])
+        return matrix.fill(np.empty(matrix.shape[0]), self._residuals, size=size)
 
-        def part(rows: slice) -> np.ndarray:
-            block = matrix.dense(rows, np.float64, self.mean)
-            return np.linalg.norm(block - block @ self.loadings @ self.loadings.T, axis=1)
-
-        return np.concatenate(list(matrix.map_rows(part, max(16, 2**20 // matrix.shape[1]))))
+    def _residuals(self, rows: Matrix) -> np.ndarray:
+        block = rows.dense(np.float64, self.mean)
+        return np.linalg.norm(block - block @ self.loadings @ self.loadings.T, axis=1)
 
 
 def pca(matrix: Matrix, n_components: int, seed: int = 0) -> Projection:
@@ -80,15 +79,18 @@ def _start_block(variances: np.ndarray, varies: np.ndarray, seed: int) -> np.nda
 
 
 class _Centered:
-    """Products with X - mean, which is never formed whole."""
+    """Products with X - mean, which is never formed whole.
+
+    Sizes of blocks depend on the values alone, so that a stream rounds as it would in memory.
+    """
 
     def __init__(self, matrix: Matrix, mean: np.ndarray, dtype: DTypeLike) -> None:
         self.matrix, self.mean, self.dtype = matrix, mean, np.dtype(dtype)
-        self.block = partial(matrix.dense, dtype=dtype, shift=mean)
+        self.per_row = matrix.summary.n_nonzero.sum() / matrix.shape[0]
         # Centring after a sparse product cancels badly if a mean dwarfs the data's spread.
         self.stay_sparse = (
             matrix.is_sparse
-            and matrix.values.nnz < 0.25 * matrix.shape[0] * matrix.shape[1]
+            and self.per_row < 0.25 * matrix.shape[1]
             and mean @ mean <= 100 * matrix.summary.variances.sum()
         )
 
@@ -96,47 +98,53 @@ class _Centered:
         return max(16, entries // self.matrix.shape[1])
 
     def gram(self) -> np.ndarray:
-        def part(rows: slice) -> np.ndarray:
-            block = self.block(rows)
-            return block.T @ block
-
-        width = self.matrix.shape[1]
-        total = np.zeros((width, width), self.dtype)
-        size = min(self._rows_in(2**24), 8192)
-        for term in self.matrix.map_rows(part, size, "Principal components"):
-            total += term
-        return total
+        part, size = partial(_gram, self.mean, self.dtype), min(self._rows_in(2**24), 8192)
+        return self.matrix.total(part, size=size, label="Principal components")
 
     def times(self, vectors: np.ndarray) -> np.ndarray:
         out = np.empty((self.matrix.shape[0], vectors.shape[1]), self.dtype)
-        shift = self.mean @ vectors
-
-        def fill(rows: slice) -> None:
-            if self.stay_sparse:
-                out[rows] = WideRows(self.matrix.values, rows, self.dtype).product(vectors, shift)
-            else:
-                np.matmul(self.block(rows), vectors, out=out[rows])
-
-        list(self.matrix.map_rows(fill, None if self.stay_sparse else self._rows_in(2**20)))
-        return out
+        if not self.stay_sparse:
+            part = partial(_times, self.mean, vectors)
+            return self.matrix.fill(out, part, size=self._rows_in(2**20))
+        size = max(16, int(2**21 / max(16, self.per_row)))
+        return self.matrix.fill(
+            out, partial(_sparse_times, self.mean @ vectors, vectors), size=size
+        )
 
     def gram_times(self, vectors: np.ndarray) -> np.ndarray:
-        vectors, shift = aligned_copy(vectors), self.mean @ vectors
+        vectors, label = aligned_copy(vectors), "Principal components"
+        if not self.stay_sparse:
+            part = partial(_gram_times, self.mean, vectors)
+            return self.matrix.total(part, size=self._rows_in(2**23), label=label)
+        part = partial(_sparse_gram_times, self.mean @ vectors, vectors)
+        total = self.matrix.total(part, size=min(-(-self.matrix.shape[0] // 2), 4096), label=label)
+        total[:-1] -= np.outer(self.mean, total[-1])
+        return total[:-1]
 
-        def part(rows: slice) -> tuple[np.ndarray, Any]:
-            """The block's term, and the multiple of the mean still to be taken from it."""
-            if not self.stay_sparse:
-                block = self.block(rows)
-                return block.T @ (block @ vectors), 0
-            wide = WideRows(self.matrix.values, rows, self.dtype)
-            scores = wide.product(vectors, shift)
-            return wide.transposed_product(scores), scores.sum(axis=0, dtype=np.float64)
 
-        n = self.matrix.shape[0]
-        size = min(-(-n // 2), 4096) if self.stay_sparse else self._rows_in(2**23)
-        total, excess = np.zeros(vectors.shape, self.dtype), np.zeros(len(shift))
-        for term, sums in self.matrix.map_rows(part, size, "Principal components"):
-            total += term
-            excess += sums
-        total -= np.outer(self.mean, excess)
-        return total
+def _gram(mean: np.ndarray, dtype: np.dtype, rows: Matrix) -> np.ndarray:
+    block = rows.dense(dtype, mean)
+    return block.T @ block
+
+
+def _times(mean: np.ndarray, vectors: np.ndarray, rows: Matrix) -> np.ndarray:
+    return rows.dense(vectors.dtype, mean) @ vectors
+
+
+def _gram_times(mean: np.ndarray, vectors: np.ndarray, rows: Matrix) -> np.ndarray:
+    block = rows.dense(vectors.dtype, mean)
+    return block.T @ (block @ vectors)
+
+
+def _sparse_times(shift: np.ndarray, vectors: np.ndarray, rows: Matrix) -> np.ndarray:
+    return WideRows(rows.values, vectors.dtype).product(vectors, shift)
+
+
+def _sparse_gram_times(shift: np.ndarray, vectors: np.ndarray, rows: Matrix) -> np.ndarray:
+    """The block's term, and in one more row the multiple of the mean still to be taken from it."""
+    wide = WideRows(rows.values, vectors.dtype)
+    scores = wide.product(vectors, shift)
+    term = aligned_empty((rows.shape[1] + 1, vectors.shape[1]), vectors.dtype)
+    term[:-1], term[-1] = 0, scores.sum(axis=0, dtype=np.float64)
+    wide.add_transposed_product(scores, term)
+    return term

@@ -77,11 +77,11 @@ def symmetric_product(left: np.ndarray, right: np.ndarray, flush_below: float = 
 class WideRows:
     """A block of long, sorted CSR rows, multiplied by tiles of columns that stay in cache."""
 
-    def __init__(self, matrix: Any, rows: slice, dtype: Any) -> None:
-        starts, self._columns, values = csr_rows(matrix, rows)
-        self._values, self._width = np.ascontiguousarray(values, dtype), matrix.shape[1]
-        n_tiles = min(self._width / _TILE_COLUMNS, len(values) / len(starts) / _TILE_ENTRIES)
-        edges = np.linspace(0, self._width, 2 + int(n_tiles)).astype(np.int64)
+    def __init__(self, matrix: Any, dtype: Any) -> None:
+        starts, self._columns, values = csr_rows(matrix, slice(None))
+        self._values, width = np.ascontiguousarray(values, dtype), matrix.shape[1]
+        n_tiles = min(width / _TILE_COLUMNS, len(values) / len(starts) / _TILE_ENTRIES)
+        edges = np.linspace(0, width, 2 + int(n_tiles)).astype(np.int64)
         self._cuts = np.empty((len(edges), len(starts) - 1), np.int64)
         _cut(starts, self._columns, edges, self._cuts)
 
@@ -94,13 +94,10 @@ class WideRows:
             _gather(starts, stops, self._columns, self._values, dense, out, out, factors)
         return out
 
-    def transposed_product(self, dense: np.ndarray) -> np.ndarray:
-        """The product rows.T @ dense, without forming the transpose."""
-        out = aligned_empty((self._width, dense.shape[1]), dense.dtype)
-        out[:] = 0
+    def add_transposed_product(self, dense: np.ndarray, out: np.ndarray) -> None:
+        """Add rows.T @ dense to `out`, without forming the transpose."""
         for starts, stops in pairwise(self._cuts):
             _scatter(starts, stops, self._columns, self._values, dense, out)
-        return out
 
 
 @compiled

@@ -86,6 +86,11 @@ def single_openmp_thread() -> Iterator[None]:
         yield
 
 
+def n_threads() -> int:
+    """How many threads the work here may use."""
+    return _threads.get() or _n_cores()
+
+
 def blocks(n: int, size: int) -> list[slice]:
     """Split range(n) into an even number of equal slices of at most `size`, or leave it whole.
 
@@ -123,7 +128,7 @@ def each(
 @contextmanager
 def team() -> Iterator[None]:
     """Keep threads waiting for a loop of short `together` calls, too brief to start their own."""
-    helpers = (_threads.get() or _n_cores()) - 1
+    helpers = n_threads() - 1
     if _team.get() is not None or not helpers:
         yield
         return
@@ -140,7 +145,7 @@ def together(function: Callable[[Item], object], items: Sequence[Item]) -> None:
     if (pool := _team.get()) is None:
         each(function, items)
         return
-    shares = min(_threads.get() or _n_cores(), len(items))
+    shares = min(n_threads(), len(items))
     others = [pool.submit(deque, map(function, items[i::shares]), 0) for i in range(1, shares)]
     deque(map(function, items[::shares]), 0)
     for other in others:
@@ -153,7 +158,7 @@ def _work_alone() -> None:
 
 
 def _in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    threads = min(_threads.get() or _n_cores(), len(items))
+    threads = min(n_threads(), len(items))
     if threads <= 1:
         yield from map(function, items)
         return

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from isotherm.core import as_matrix
+from isotherm.core import Matrix, Stream, as_matrix
 from isotherm.counts._normalize import LARGEST_LOG
 
 COMPENSATED = "compensated"
@@ -103,4 +104,12 @@ def arcsinh(X: Any, cofactor: Any) -> Any:
     cofactors = np.asarray(cofactor, matrix.dtype)
     if cofactors.shape not in ((), matrix.shape[1:]) or not (cofactors > 0).all():
         raise ValueError(f"cofactor must be a number above 0, or one a channel, not {cofactor!r}.")
-    return matrix.label(np.arcsinh(matrix.to_array() / cofactors))
+    if isinstance(matrix, Stream) and not matrix.is_sparse:
+        return matrix.revalued(partial(_arcsinh, cofactors)).named(
+            matrix.row_names, matrix.column_names
+        )
+    return matrix.label(_arcsinh(cofactors, matrix))
+
+
+def _arcsinh(cofactors: np.ndarray, block: Matrix) -> np.ndarray:
+    return np.arcsinh(block.to_array() / cofactors)

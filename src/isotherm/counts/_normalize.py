@@ -5,7 +5,15 @@ from typing import Any, Literal
 import numpy as np
 from scipy import ndimage, sparse
 
-from isotherm.core import Matrix, as_matrix, check_integer, check_number, positions_of, scale_rows
+from isotherm.core import (
+    Matrix,
+    Stream,
+    as_matrix,
+    check_integer,
+    check_number,
+    positions_of,
+    to_dask,
+)
 
 LARGEST_LOG = 25  # log2 of any real expression level is below this
 
@@ -15,12 +23,7 @@ def describe_values(X: Any) -> Literal["counts", "abundances", "transformed"]:
     matrix = as_matrix(X)
     if matrix.summary.lows.min() < 0:
         return "transformed"
-
-    def is_whole(rows: slice) -> bool:
-        values = matrix.entries(rows)[2]
-        return bool((values == np.rint(values)).all())
-
-    if all(list(matrix.map_rows(is_whole))):
+    if matrix.summary.is_whole:
         return "counts"
     # One molecule and two keep the ratio 2 under any scaling, and √2 under a root.
     ratio = _first_step(matrix)
@@ -34,8 +37,9 @@ def describe_values(X: Any) -> Literal["counts", "abundances", "transformed"]:
 def _first_step(matrix: Matrix) -> float:
     """The typical ratio of a cell's two smallest positive values."""
     ratios = []
-    for row in np.unique(np.argsort(-matrix.row_sums(), kind="stable")[:200]):
-        values = matrix.entries(slice(row, row + 1))[2]
+    largest = matrix.take(np.argsort(-matrix.row_sums(), kind="stable")[:200])
+    starts, _, entries = Matrix(largest).entries()
+    for values in np.split(entries, starts[1:-1]):
         if len(levels := np.unique(values[values > 0])) > 1:
             ratios.append(levels[1] / levels[0])
     return float(np.median(ratios)) if ratios else np.nan
@@ -95,7 +99,8 @@ def normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None
     """Scale each cell to `target_sum` (by default the median total), and take square roots.
 
     Totals are taken over `genes` (names, positions or a mask), by default all.
-    Sparse input stays sparse; other input with names comes back as a DataFrame.
+    Sparse input stays sparse; other input with names comes back as a DataFrame. A Dask array gives
+    a Dask array, and a matrix on disk gives a stream that every method takes.
 
     Examples
     --------
@@ -107,21 +112,29 @@ def normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None
     chosen = None if genes is None else positions_of(genes, matrix.column_names, matrix.shape[1])
     _check_non_negative(matrix)
     totals = library_sizes(matrix if chosen is None else matrix.columns(chosen))
-    roots = root_counts(matrix, totals, target_sum or float(np.median(totals))).values
+    roots = root_counts(matrix, totals, target_sum or float(np.median(totals)))
+    if isinstance(roots, Stream):
+        named = roots.named(matrix.row_names, matrix.column_names)
+        return to_dask(roots) if hasattr(counts, "dask") else named
     if not matrix.is_sparse:
-        return matrix.label(roots)
+        return matrix.label(roots.values)
     container = sparse.csr_array if isinstance(counts, sparse.sparray) else sparse.csr_matrix
-    return container((roots.data, roots.indices.copy(), roots.indptr.copy()), roots.shape)
+    values = roots.values
+    return container((values.data, values.indices.copy(), values.indptr.copy()), values.shape)
 
 
 def root_counts(counts: Matrix, totals: np.ndarray, target_sum: float) -> Matrix:
     """`normalize` for checked counts with the given totals. Sparse index arrays are shared."""
     factors = (target_sum / np.where(totals > 0, totals, 1)).astype(counts.dtype)
-    if not counts.is_sparse:
-        return Matrix(np.sqrt(counts.values * factors[:, None]))
-    scaled = scale_rows(counts.values, factors)
-    np.sqrt(scaled.data, out=scaled.data)
-    return Matrix(scaled)
+    return counts.revalued(_roots, factors)
+
+
+def _roots(block: Matrix, factors: np.ndarray) -> np.ndarray:
+    factors = (
+        np.repeat(factors, np.diff(block.values.indptr)) if block.is_sparse else factors[:, None]
+    )
+    scaled = block.stored * factors
+    return np.sqrt(scaled, out=scaled)
 
 
 def variable_genes(X: Any, n_genes: int = 2000, *, among: Any = None) -> np.ndarray:

@@ -103,9 +103,7 @@ def quality_control(
     names = matrix.column_names if symbols is None else pd.Index(symbols)
     names = pd.Index([] if names is None else names).astype(str)
     mito = np.flatnonzero(names.str.contains(r"(?:^|_)mt[-:]", case=False, na=False))
-    totals = matrix.row_sums()
-    seen = matrix.values != 0
-    n_genes = np.asarray(seen.sum(axis=1))
+    n_genes, totals = matrix.summary.row_nonzero.copy(), matrix.row_sums()
     shares = np.zeros(len(totals))
     if len(mito) and is_linear:
         np.divide(matrix.columns(mito).row_sums(), totals, out=shares, where=totals > 0)
@@ -134,12 +132,19 @@ def quality_control(
     elif max_mito is not None:
         raise ValueError("max_mito was given, but no gene's name starts with 'MT-'.")
 
-    n_cells = matrix.summary.n_nonzero - np.asarray(seen[np.flatnonzero(~cells)].sum(axis=0))
+    n_cells = matrix.summary.n_nonzero
+    if not cells.all():
+        n_cells = n_cells - matrix.rows(np.flatnonzero(~cells)).summary.n_nonzero
     genes = n_cells >= max(1, min(min_cells, cells.sum()))
     removed.append(("genes", int((~genes).sum()), f"seen in under {max(1, min_cells):,} cells"))
     if not genes.any():
         raise ValueError(f"No gene is seen in {min_cells} cells. Lower min_cells.")
-    remove(~(seen @ genes), "without any of the remaining genes")
+    is_bare = n_genes <= np.count_nonzero(matrix.summary.n_nonzero[~genes])
+    if len(suspects := np.flatnonzero(is_bare)):
+        is_bare[suspects] = (
+            matrix.rows(suspects).columns(np.flatnonzero(genes)).summary.row_nonzero == 0
+        )
+    remove(is_bare, "without any of the remaining genes")
     metrics = {"total_counts": totals, "n_genes": n_genes, "mito_share": shares}
     limits = {"min_counts": min_counts, "min_genes": min_genes, "min_cells": min_cells}
     return Quality(
@@ -171,9 +176,13 @@ def _droplet_threshold(counts: Matrix, totals: np.ndarray) -> int:
     threshold = int(np.ceil(np.median(edges[2:-1][density == density.min()])))
     if typical < large / 50:
         return threshold
-    soup, cells = (
-        counts.values.T @ mask.astype("f4") for mask in (totals < threshold, totals >= threshold)
-    )
+    soup, cells = counts.total(
+        _pooled, np.column_stack([totals < threshold, totals >= threshold])
+    ).T
     likeness = np.sqrt(soup / soup.sum()) @ np.sqrt(cells / cells.sum())
     has_valley = density.min() < 0.2 * min(density[0], density[-1])
     return threshold if has_valley and likeness > 0.9 else 0
+
+
+def _pooled(block: Matrix, masks: np.ndarray) -> np.ndarray:
+    return block.values.T @ masks.astype(np.float64)

@@ -11,10 +11,18 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from isotherm.core import Matrix, as_matrix, check_integer, check_memory, positions_of, working
+from isotherm.core import (
+    Matrix,
+    as_matrix,
+    check_integer,
+    check_memory,
+    check_scratch,
+    positions_of,
+    working,
+)
+from isotherm.denoise._panels import FEWER_GENES, goes_to_disk
 from isotherm.graph import DEFAULT_KNN, Graph, GraphEstimator, Neighbors, Space
 
-FEWER_GENES = "Choose genes with genes=[...]."
 ENOUGH_FOR_A_GRAPH = 20  # genes
 
 
@@ -51,7 +59,8 @@ class Denoiser(
         """Denoise the training cells, or new cells from their nearest training cells.
 
         `genes` takes names, positions or a mask, and sets the order of the columns; None or
-        "all_genes" gives all. The result is a DataFrame if the input had names.
+        "all_genes" gives all. The result is a DataFrame if the input had names. For cells on
+        disk or in Dask, a result of over 128 MiB is mapped from a temporary file.
         """
         check_is_fitted(self)
         with working(self.n_jobs, self.verbose):
@@ -98,7 +107,10 @@ class Denoiser(
         else:
             chosen = positions_of(genes, matrix.column_names, matrix.shape[1])
         size = n_cells * len(chosen) * matrix.dtype.itemsize
-        check_memory(size, f"Denoising {len(chosen):,} genes in {n_cells:,} cells", FEWER_GENES)
+        is_mapped = goes_to_disk(matrix, (n_cells, len(chosen)))
+        (check_scratch if is_mapped else check_memory)(
+            size, f"Denoising {len(chosen):,} genes in {n_cells:,} cells", FEWER_GENES
+        )
         return chosen
 
     @abstractmethod

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from isotherm.core import compiled, group_means, normalize_rows, sparse_product, without_diagonal
+from isotherm.core import (
+    blocks,
+    compiled,
+    group_means,
+    imap,
+    normalize_rows,
+    sparse_product,
+    stack_rows,
+)
 from isotherm.graph import Graph
 
 _STEPS = (1, 2, 4, 8, 16)
@@ -20,7 +28,7 @@ class Scales:
     """Counts and library sizes are diffused alike, so deeper neighbours count for more."""
 
     def __init__(self, graph: Graph, sizes: np.ndarray, dtype: np.dtype) -> None:
-        self.graph, self._walk = graph, _lean_walk(graph, dtype)
+        self.graph, self._walk = graph.bare(), _lean_walk(graph, dtype)
         self.sizes = graph.pool(sizes[:, None].astype(dtype))
         self._inverse_sizes = [
             np.divide(1, part[:, 0], out=np.zeros(len(part), dtype), where=part[:, 0] > 0)
@@ -65,10 +73,18 @@ class Scales:
 
 def _lean_walk(graph: Graph, dtype: np.dtype) -> sparse.csr_array:
     """The walk without its faint links, which under a sharp kernel are most of the work."""
-    kernel = without_diagonal(graph.node_kernel)
-    limits = _FAINT * kernel.max(axis=1).toarray().ravel()
-    kernel.data[kernel.data < np.repeat(limits, np.diff(kernel.indptr))] = 0
-    return normalize_rows(kernel + sparse.diags_array(graph.node_kernel.diagonal()), dtype)
+    kernel = graph.node_kernel
+
+    def part(span: slice) -> sparse.csr_array:
+        rows = kernel[span]
+        own = np.repeat(np.arange(rows.shape[0]), np.diff(rows.indptr))
+        is_loop, limits = rows.indices == own + span.start, np.zeros(rows.shape[0], rows.dtype)
+        np.maximum.at(limits, own, _FAINT * rows.data * ~is_loop)
+        rows.data[(rows.data < limits[own]) & ~is_loop] = 0
+        rows.eliminate_zeros()
+        return normalize_rows(rows, dtype)
+
+    return stack_rows(imap(part, blocks(graph.n_nodes, 2**14)), kernel.shape, dtype, kernel.nnz)
 
 
 @compiled

@@ -1,6 +1,9 @@
 """Expected counts, smoothed as far as held-out molecules bear out."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,17 +12,28 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from isotherm.core import Matrix, RandomState, imap, positions_of, sparse_product, working
+from isotherm.core import (
+    Matrix,
+    RandomState,
+    Stream,
+    imap,
+    panels,
+    positions_of,
+    sparse_product,
+    working,
+)
 from isotherm.counts import check_counts, root_counts, variable_genes
-from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, FEWER_GENES, Denoiser
+from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, Denoiser
 from isotherm.denoise._blend import SCALES, Scales, best_blend, blend_or_flat
 from isotherm.denoise._molecules import Splitter
-from isotherm.denoise._panels import PANEL, map_panels
+from isotherm.denoise._panels import FEWER_GENES, PANEL, fill_genes, map_genes
 from isotherm.denoise._structure import MAX_CELLS, genes_share_structure
 from isotherm.graph import Graph
 
 _GRAPH_GENES = 2000
 _PRIOR_BANDS = 4
+
+Odds = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class CountDenoiser(Denoiser):
@@ -132,10 +146,11 @@ class CountDenoiser(Denoiser):
         sizes, keys = reader.sizes(matrix), reader.keys(matrix)
         points, training_sizes = reader.points(matrix, keys)
         built = self._build_graph(points if graph is None else graph, seed).beside(matrix)
+        del points
         sample = np.unique(keys, return_index=True)[1][:MAX_CELLS]
-        counts = Matrix(matrix.values[sample]).columns(counted[reader.variable]).to_array()
+        counts = matrix.rows(np.sort(sample)).columns(counted[reader.variable])
         is_narrow = graph is not None and len(counted) < ENOUGH_FOR_A_GRAPH
-        has_structure = is_narrow or genes_share_structure(counts.astype(np.float64))
+        has_structure = is_narrow or all(counts.map_blocks(genes_share_structure, size=MAX_CELLS))
         scales = Scales(built, training_sizes, matrix.dtype)
         self._chooser = _Chooser(matrix, reader, keys, scales, has_structure)
         self._reader, self.library_sizes_, self.has_structure_ = reader, sizes, has_structure
@@ -148,36 +163,57 @@ class CountDenoiser(Denoiser):
     def _denoise(
         self, cells: Matrix, chosen: Any, extension: sparse.csr_array | None
     ) -> np.ndarray:
-        graph, summary, dtype = self.graph_, self._matrix.summary, self._matrix.dtype
+        summary, dtype, trained = self._matrix.summary, self._matrix.dtype, self.library_sizes_
         weights = self._chooser.weights(chosen).astype(dtype)
-        scales = Scales(graph, self.library_sizes_, dtype)
-        out = cells.columns(chosen).to_dense(FEWER_GENES)
-        source = out if extension is None else self._matrix.columns(chosen).to_dense(FEWER_GENES)
-        sizes = (self.library_sizes_ if extension is None else self._reader.sizes(cells))[:, None]
+        sizes = (trained if extension is None else self._reader.sizes(cells))[:, None]
         # The observed range, widened only for new cells whose depth lies outside the observed one.
-        shallow = np.minimum(1, sizes / (self.library_sizes_.min() or 1)).astype(dtype)
-        deep = np.maximum(1, sizes / (self.library_sizes_.max() or 1)).astype(dtype)
+        shallow = np.minimum(1, sizes / (trained.min() or 1)).astype(dtype)
+        deep = np.maximum(1, sizes / (trained.max() or 1)).astype(dtype)
+        expected = _Expected(
+            Scales(self.graph_, trained, dtype) if self.has_structure_ else None,
+            extension,
+            sizes.astype(dtype),
+            (dtype.type(1),) * 2 if extension is None else (shallow, deep),
+        )
+        limits = np.column_stack([summary.lows, summary.highs])[chosen].astype(dtype)
+        per_gene = weights, summary.means[chosen] / (trained.mean() or 1), limits
         if extension is None:
-            shallow = deep = dtype.type(1)
-        lows, highs, sizes = (x.astype(dtype) for x in (summary.lows, summary.highs, sizes))
+            return fill_genes(expected, self._matrix.columns(chosen), *per_gene)
+        own = cells.columns(chosen).to_array(FEWER_GENES).T
+        return fill_genes(
+            expected, self._matrix.columns(chosen), *per_gene, own, n_cells=len(sizes)
+        )
 
-        def expected(panel: slice) -> np.ndarray:
-            genes, blend = chosen[panel], weights[panel].T
-            if self.has_structure_:
-                at_nodes = scales.borrowed(graph.pool(source[:, panel]), weights[panel])
-                borrowed = (
-                    graph.spread(at_nodes)
-                    if extension is None
-                    else sparse_product(extension, at_nodes)
-                )
-            else:
-                borrowed = blend[-1] * summary.means[genes] / (self.library_sizes_.mean() or 1)
-            values = borrowed * sizes
-            values += blend[0] * out[:, panel]
-            return np.clip(values, lows[genes] * shallow, highs[genes] * deep, out=values)
 
-        map_panels(expected, out)
-        return out
+@dataclass(frozen=True, eq=False)
+class _Expected:
+    """Turns a panel of the training cells' counts into expected counts, theirs or new cells'."""
+
+    scales: Scales | None
+    extension: sparse.csr_array | None
+    sizes: np.ndarray
+    stretch: tuple[Any, Any]
+
+    def __call__(
+        self,
+        counts: np.ndarray,
+        weights: np.ndarray,
+        shares: np.ndarray,
+        limits: np.ndarray,
+        new_counts: np.ndarray | None = None,
+    ) -> np.ndarray:
+        if self.scales is None:
+            values = weights[:, -1] * shares * self.sizes
+        else:
+            graph, extension = self.scales.graph, self.extension
+            values = self.scales.borrowed(graph.pool(counts), weights)
+            values = (
+                graph.spread(values) if extension is None else sparse_product(extension, values)
+            )
+            values *= self.sizes
+        values += weights[:, 0] * (counts if new_counts is None else new_counts.T)
+        lows, highs = (limit * factor for limit, factor in zip(limits.T, self.stretch, strict=True))
+        return np.clip(values, lows, highs, out=values)
 
 
 @dataclass(eq=False)
@@ -233,11 +269,10 @@ class _Chooser:
         bands = np.array_split(by_level, min(_PRIOR_BANDS, len(by_level)) if has_structure else 1)
         bands = [band[:: -(-len(band) // PANEL)] for band in bands]
 
-        def shared(part: tuple[np.ndarray, Matrix]) -> np.ndarray:
-            genes, molecules, odds = self._odds(*part)
-            return best_blend(np.zeros_like(genes), molecules, odds, allowed)
+        def shared(found: Odds) -> np.ndarray:
+            return best_blend(np.zeros_like(found[0]), *found[1:], allowed)
 
-        priors = np.vstack(list(imap(shared, [(band, counts.columns(band)) for band in bands])))
+        priors = np.vstack(list(imap(shared, list(self._odds(bands)))))
         levels = [np.log1p(np.median(means[band]) * counts.shape[0]) for band in bands]
         own = np.log1p(means * counts.shape[0])
         self._priors = np.column_stack([np.interp(own, levels, prior) for prior in priors.T])
@@ -247,31 +282,52 @@ class _Chooser:
     def weights(self, genes: Any) -> np.ndarray:
         missing = np.unique(genes[np.isnan(self._weights[genes, 0])])
         # Columns of sparse rows are costly to cut out, so several panels are cut at once.
-        for batch in np.split(missing, range(8 * PANEL, len(missing), 8 * PANEL)):
-            if len(batch):
-                self._weights[batch] = self._choose(batch)
+        at_once = len(self._weights) if isinstance(self._counts, Stream) else 8 * PANEL
+        for batch in (missing[span] for span in panels(len(missing), at_once)):
+            choose = partial(_choose, self._scorer())
+            counts, priors = self._counts.columns(batch), self._priors[batch]
+            found = map_genes(choose, counts, batch, priors, label="Cross-validation")
+            self._weights[batch] = np.vstack(list(found))
         return self._weights[genes]
 
     def errors(self, genes: np.ndarray) -> np.ndarray:
-        positions, molecules, odds = self._odds(genes, self._counts.columns(genes))
+        ((positions, molecules, odds),) = self._odds([genes])
         blended = np.einsum("es,es->e", odds, self.weights(genes)[positions])
         gains = np.column_stack([odds, blended]) / (odds[:, -1:] + 1e-300)
         # A cell's own count is often 0, and would make a single molecule infinitely surprising.
         gains = np.where(odds[:, -1:] > 0, 0.99 * gains + 0.01, 1)
         return -molecules @ np.log(gains) / (molecules.sum() or 1)
 
-    def _choose(self, genes: np.ndarray) -> np.ndarray:
-        counts = self._counts.columns(genes).to_array(FEWER_GENES)
-        weights = np.empty((len(SCALES), len(genes)))
+    def _scorer(self) -> Callable[..., Odds]:
+        return partial(_score, self._splitter, self._keys, self._scales)
 
-        def choose(panel: slice) -> np.ndarray:
-            odds = self._odds(genes[panel], Matrix(counts[:, panel]))
-            return blend_or_flat(*odds, self._priors[genes[panel]]).T
+    def _odds(self, sets: list[np.ndarray]) -> Iterator[Odds]:
+        """`Scales.odds` for each of a few sets of genes, which are cut out together."""
+        genes = np.concatenate(sets)
+        locate = partial(_score_at, self._scorer())
+        parts = map_genes(locate, self._counts.columns(genes), genes, np.arange(len(genes)))
+        places, molecules, odds = map(np.concatenate, zip(*parts, strict=True))
+        for first, last in pairwise(np.cumsum([0, *map(len, sets)])):
+            own = (places >= first) & (places < last)
+            yield places[own] - first, molecules[own], odds[own]
 
-        map_panels(choose, weights, "Cross-validation")
-        return weights.T
 
-    def _odds(self, genes: np.ndarray, counts: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        counts, pool = Matrix(counts.to_array(FEWER_GENES)), self._scales.graph.pool
-        training = self._splitter.training(counts, genes, self._keys).values
-        return self._scales.odds(pool(training), pool(counts.values))
+def _score(
+    splitter: Splitter, keys: np.ndarray, scales: Scales, counts: np.ndarray, genes: np.ndarray
+) -> Odds:
+    training = splitter.training(Matrix(counts), genes, keys).values
+    training = scales.graph.pool(training)
+    return scales.odds(training, scales.graph.pool(counts))
+
+
+def _score_at(
+    score: Callable[..., Odds], counts: np.ndarray, genes: np.ndarray, places: np.ndarray
+) -> Odds:
+    positions, molecules, odds = score(counts, genes)
+    return places[positions], molecules, odds
+
+
+def _choose(
+    score: Callable[..., Odds], counts: np.ndarray, genes: np.ndarray, priors: np.ndarray
+) -> np.ndarray:
+    return blend_or_flat(*score(counts, genes), priors)

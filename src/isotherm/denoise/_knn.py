@@ -19,7 +19,7 @@ from isotherm.core import (
     working,
 )
 from isotherm.counts import check_counts, root_counts
-from isotherm.denoise._base import FEWER_GENES
+from isotherm.denoise._panels import FEWER_GENES
 from isotherm.graph import canonical_nodes, nearest_neighbors
 
 

@@ -1,17 +1,30 @@
 """MAGIC."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from isotherm.core import Matrix, RandomState, check_choice, check_integer, pca, sparse_product
+from isotherm.core import (
+    Matrix,
+    RandomState,
+    check_choice,
+    check_integer,
+    columns_on_disk,
+    panels,
+    pca,
+    sparse_product,
+)
 from isotherm.counts import check_measured
-from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, FEWER_GENES, Denoiser
-from isotherm.denoise._panels import map_panels
+from isotherm.denoise._base import ENOUGH_FOR_A_GRAPH, Denoiser
+from isotherm.denoise._panels import fill_genes, goes_to_disk
 from isotherm.denoise._steps import best_steps, held_out_errors
 from isotherm.graph import DEFAULT_KNN, Graph, Kernel
+
+Step = Callable[[np.ndarray], np.ndarray]
 
 
 class MAGIC(Denoiser):
@@ -126,32 +139,25 @@ class MAGIC(Denoiser):
         self, cells: Matrix, chosen: Any, extension: sparse.csr_array | None
     ) -> np.ndarray:
         graph, summary = self.graph_, self._matrix.summary
-
-        def deliver(at_nodes: np.ndarray) -> np.ndarray:
-            return (
-                graph.spread(at_nodes) if extension is None else sparse_product(extension, at_nodes)
-            )
-
+        deliver = partial(_deliver, graph.nodes, extension)
         if chosen is None:
             smooth = Matrix(self._smooth_scores()[0])
             return deliver(pca(smooth, smooth.shape[1]).transform(smooth))
+        limits = np.column_stack([summary.lows, summary.highs])[chosen]
         if self.solver == "approximate":
             scores, loadings = (part.astype(cells.dtype) for part in self._smooth_scores())
-            out = deliver(scores) @ loadings[chosen].T
-            out += summary.means[chosen]
-        elif self.t_ == 0:
-            return cells.columns(chosen).to_dense(FEWER_GENES)
-        else:
-            source = self._matrix.columns(chosen).to_dense(FEWER_GENES)
-            out = (
-                source
-                if extension is None
-                else np.empty((cells.shape[0], len(chosen)), source.dtype)
-            )
-            diffuse = graph.diffusion(self.t_, source.dtype)
-            map_panels(lambda genes: deliver(diffuse(graph.pool(source[:, genes]))), out)
-        lows, highs = (limits[chosen].astype(out.dtype) for limits in (summary.lows, summary.highs))
-        return np.clip(out, lows, highs, out=out)
+            rebuild = partial(_rebuild, deliver(scores))
+            per_gene, n = (loadings[chosen], summary.means[chosen], limits), cells.shape[0]
+            if not goes_to_disk(cells, (n, len(chosen))):
+                return rebuild(*per_gene)
+            parts = (rebuild(*(x[span] for x in per_gene)) for span in panels(len(chosen), 16))
+            return columns_on_disk(parts, n, cells.dtype)
+        if self.t_ == 0:
+            return fill_genes(np.asarray, cells.columns(chosen))
+        diffuse = graph.diffusion(self.t_, self._matrix.dtype)
+        smoothen = partial(_smoothen, graph.bare().pool, diffuse, deliver)
+        n_cells = None if extension is None else cells.shape[0]
+        return fill_genes(smoothen, self._matrix.columns(chosen), limits, n_cells=n_cells)
 
     def _smooth_scores(self) -> tuple[np.ndarray, np.ndarray]:
         """Smoothed principal components at the nodes, and their loadings."""
@@ -160,3 +166,22 @@ class MAGIC(Denoiser):
         projection = projection or pca(self._matrix, n_pca, self._fit_seed)
         scores = self.graph_.pool(projection.transform(self._matrix))
         return self.graph_.diffusion(self.t_, scores.dtype)(scores), projection.loadings
+
+
+def _deliver(nodes: np.ndarray, extension: Any, at_nodes: np.ndarray) -> np.ndarray:
+    return at_nodes[nodes] if extension is None else sparse_product(extension, at_nodes)
+
+
+def _smoothen(pool: Step, diffuse: Step, deliver: Step, values: Any, limits: Any) -> np.ndarray:
+    return _clip(deliver(diffuse(pool(values))), limits)
+
+
+def _rebuild(scores: Any, loadings: Any, means: Any, limits: Any) -> np.ndarray:
+    values = scores @ loadings.T
+    values += means
+    return _clip(values, limits)
+
+
+def _clip(values: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    lows, highs = limits.T.astype(values.dtype, order="C")
+    return np.clip(values, lows, highs, out=values)

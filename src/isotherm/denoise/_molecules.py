@@ -1,9 +1,9 @@
 """A random split of molecules that depends on the data alone, and not on its order or container."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from isotherm.core import Matrix, compiled, mix
 
@@ -28,25 +28,25 @@ class Splitter:
 
     def cell_keys(self, counts: Matrix, genes: np.ndarray) -> np.ndarray:
         """Key each cell by its counts of the given genes. Identical cells are split alike."""
-        keys, gene_keys = np.empty(counts.shape[0], np.uint64), self.gene_keys[genes]
-        list(counts.map_rows(lambda rows: _key(*counts.entries(rows), gene_keys, keys[rows])))
-        return keys
+        keys = np.empty(counts.shape[0], np.uint64)
+        return counts.fill(keys, partial(_cell_keys, self.gene_keys[genes]))
 
     def training(self, counts: Matrix, genes: np.ndarray, cell_keys: np.ndarray) -> Matrix:
         """The molecules that are not held out, for `counts` that hold the given genes."""
-        kept, gene_keys = np.empty(counts.values.size, counts.dtype), self.gene_keys[genes]
+        training = counts.revalued(partial(_training, self.gene_keys[genes]), cell_keys)
+        return training.kept(always=True)
 
-        def fill(rows: slice) -> None:
-            first = (
-                counts.values.indptr[rows.start] if counts.is_sparse else rows.start * len(genes)
-            )
-            _thin(*counts.entries(rows), gene_keys, cell_keys[rows], kept[first:])
 
-        list(counts.map_rows(fill))
-        if not counts.is_sparse:
-            return Matrix(kept.reshape(counts.shape))
-        layout = counts.values.indices, counts.values.indptr
-        return Matrix(sparse.csr_array((kept, *layout), counts.shape))
+def _cell_keys(gene_keys: np.ndarray, block: Matrix) -> np.ndarray:
+    keys = np.empty(block.shape[0], np.uint64)
+    _key(*block.entries(), gene_keys, keys)
+    return keys
+
+
+def _training(gene_keys: np.ndarray, block: Matrix, cell_keys: np.ndarray) -> np.ndarray:
+    kept = np.empty(block.stored.shape, block.dtype)
+    _thin(*block.entries(), gene_keys, cell_keys, kept.reshape(-1))
+    return kept
 
 
 @compiled

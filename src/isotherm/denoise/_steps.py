@@ -1,6 +1,7 @@
 """How far to smooth, by the error in predicting values that the graph never saw."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from isotherm.core import Matrix, sparse_product
 from isotherm.graph import Graph
 
 _MAX_HELD_OUT = 127  # with the mask, two full panels
+_MANY_CELLS = 200_000  # with which a quarter of those genes show as much
 _MAX_STEPS = 32
 _MIN_TESTED = 2000
 
@@ -24,20 +26,27 @@ def held_out_errors(
     summary = matrix.summary
     varying = np.flatnonzero(summary.highs > summary.lows)
     ranked = varying[np.argsort(-summary.variances[varying], kind="stable")]
+    most = _MAX_HELD_OUT if matrix.shape[0] < _MANY_CELLS else _MAX_HELD_OUT // 4
     if isinstance(build, Graph):
-        graph, held = build, ranked[:: -(-len(ranked) // _MAX_HELD_OUT) or 1]
+        graph, held = build, ranked[:: -(-len(ranked) // most) or 1]
     else:
         held = ranked[min(4, len(ranked) - 1) :: 10][:_MAX_HELD_OUT]
+        held = held[:: -(-len(held) // most) or 1]
         kept = matrix.columns(np.setdiff1d(varying, held)) if len(varying) > 1 else None
         if kept is None or len(kept.distinct_rows()[0]) < 3:
             return _table([])
-        graph = build(kept)
+        graph = build(kept).bare()
     if not len(held):
         return _table([])
-    columns = matrix.columns(held)
-    values = graph.pool(columns.dense(slice(None), np.float64, summary.means[held]))
-    values = (values / (np.abs(values).max() or 1)).astype(np.float32)
+    means = summary.means[held]
+    unit = np.maximum(summary.highs[held] - means, means - summary.lows[held]).max()
+    values = np.empty((matrix.shape[0], len(held)), np.float32)
+    values = graph.pool(matrix.columns(held).fill(values, partial(_standard, means, unit)))
     return _leave_cells_out(graph, values, seed)
+
+
+def _standard(means: np.ndarray, unit: float, block: Matrix) -> np.ndarray:
+    return block.dense(np.float64, means) / unit
 
 
 def best_steps(errors: pd.DataFrame) -> int:

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from isotherm.core import symmetric_product
+from isotherm.core import Matrix, symmetric_product
 
 MAX_CELLS = 3000
 _CLEAR = 5  # standard errors
 
 
-def genes_share_structure(counts: np.ndarray) -> bool:
+def genes_share_structure(cells: Matrix) -> bool:
     """Whether cells that are alike in the odd genes are alike in the even ones too.
 
     A graph always finds cells that resemble each other in the genes it was built from, even in
     noise. Each half is taken as shares of its own total, so library size is no likeness.
     """
+    counts = cells.dense(np.float64)
     products = _likeness(counts[:, ::2]) * _likeness(counts[:, 1::2])
     np.fill_diagonal(products, 0)
     spread = np.sqrt(2 * np.einsum("ij,ij->", products, products, dtype=np.float64))

@@ -4,11 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from isotherm.core import (
+    compiled,
+    csr_rows,
     imap,
     k_clusters,
     members,
+    sparse_product,
     top_eigenpairs,
-    without_diagonal,
 )
 from isotherm.graph import Graph
 
@@ -33,26 +35,34 @@ def principal_scores(potentials: np.ndarray) -> np.ndarray:
 
 def natural_clusters(points: np.ndarray, graph: Graph, max_clusters: int, seed: int) -> np.ndarray:
     """Labels from 0 with gaps, for which each component is split into as many as its links bear."""
-    links, labels = without_diagonal(graph.node_kernel), graph.node_components * max_clusters
+    kernel, labels = graph.node_kernel, graph.node_components * max_clusters
+    degrees = sparse_product(kernel, np.ones((graph.n_nodes, 1)))[:, 0] - kernel.diagonal()
     for nodes in members(graph.node_components):
         share = len(nodes) / graph.n_nodes
         if (most := min(round(max_clusters * share), len(nodes) // 5)) > 1:
-            own = links if share == 1 else links[nodes][:, nodes]
-            labels[nodes] += _split(points[nodes], own, most, share, seed)
+            own = points if share == 1 else points[nodes]
+            labels[nodes] += _split(own, kernel, nodes, degrees[nodes], most, seed)
     return labels
 
 
 def _split(
-    points: np.ndarray, links: sparse.csr_array, most: int, share: float, seed: int
+    points: np.ndarray,
+    kernel: sparse.csr_array,
+    nodes: np.ndarray,
+    degrees: np.ndarray,
+    most: int,
+    seed: int,
 ) -> np.ndarray:
     """The fewest k-means clusters that nearly maximise the whole graph's modularity (Newman)."""
-    degrees = links.sum(axis=1) / links.data.sum()
+    total, share = degrees.sum(), len(nodes) / kernel.shape[0]
+    links = csr_rows(kernel, slice(None))
 
     def attempt(k: int) -> tuple[np.ndarray, float]:
-        labels = k_clusters(points, k, seed, at_most=True)
-        crosses = np.repeat(labels, np.diff(links.indptr)) != labels[links.indices]
-        leaving = links.data[crosses].sum() / links.data.sum()
-        by_chance = (np.bincount(labels, degrees) ** 2).sum()
+        labels = k_clusters(points, k, seed, at_most=True).astype(np.int32)
+        everywhere = np.empty(kernel.shape[0], np.int32)
+        everywhere[nodes] = labels
+        leaving = _weight_across(*links, nodes, everywhere) / total
+        by_chance = ((np.bincount(labels, degrees) / total) ** 2).sum()
         # Even noise has some modularity, but its clusters lose most links that chance would lose.
         is_cohesive = k == 1 or leaving <= (1 - _MIN_COHESION) * (1 - by_chance)
         return labels, 1 - leaving - share * by_chance if is_cohesive else -np.inf
@@ -61,3 +71,18 @@ def _split(
     attempts = list(imap(attempt, counts.tolist()))
     best = max(modularity for _, modularity in attempts)
     return next(labels for labels, modularity in attempts if modularity >= best - _NEARLY_AS_GOOD)
+
+
+@compiled
+def _weight_across(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    rows: np.ndarray,
+    labels: np.ndarray,
+) -> float:
+    total = 0.0
+    for i in rows:
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            total += values[entry] * (labels[columns[entry]] != labels[i])
+    return total

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,18 @@ from isotherm.core import (
     RandomState,
     align,
     aligned_empty,
+    as_csr,
     as_matrix,
+    blocks,
     check_choice,
     check_number,
     group_means,
+    imap,
     normalize_rows,
     number_by_size,
     scale_both,
     sparse_product,
+    stack_rows,
     without_diagonal,
     working,
 )
@@ -194,10 +198,7 @@ class Graph:
     @property
     def kernel(self) -> sparse.csr_array:
         """Affinities between cells, with the diagonal. Copies link to first copies only."""
-        first = first_cells(self.nodes)
-        rows = self.node_kernel[self.nodes]
-        links = sparse.csr_array((rows.data, first[rows.indices], rows.indptr), (self.n_cells,) * 2)
-        links.sort_indices()
+        links = self._between_cells(has_diagonal=True)
         if self.n_nodes == self.n_cells:
             return links
         loops = sparse.diags_array(self.node_kernel.diagonal()[self.nodes])
@@ -206,7 +207,25 @@ class Graph:
     @property
     def W(self) -> sparse.csr_array:
         """Affinities between different cells: `kernel` without its diagonal."""
-        return without_diagonal(self.kernel)
+        if self.n_nodes < self.n_cells:
+            return without_diagonal(self.kernel)
+        return self._between_cells(has_diagonal=False)
+
+    def _between_cells(self, *, has_diagonal: bool) -> sparse.csr_array:
+        """Each cell's row of `node_kernel`, which links to first copies."""
+        first, kernel = first_cells(self.nodes).astype(np.int32), self.node_kernel
+
+        def part(cells: slice) -> sparse.csr_array:
+            rows = kernel[nodes := self.nodes[cells]]
+            if not has_diagonal:
+                rows.data[rows.indices == np.repeat(nodes, np.diff(rows.indptr))] = 0
+                rows.eliminate_zeros()
+            links = as_csr(rows.data, first[rows.indices], rows.indptr, self.n_cells)
+            return sparse.csr_array(links).sorted_indices()
+
+        most = int(np.diff(kernel.indptr)[self.nodes].sum())
+        parts = imap(part, blocks(self.n_cells, 2**14))
+        return stack_rows(parts, (self.n_cells,) * 2, kernel.dtype, most)
 
     @property
     def diff_op(self) -> sparse.csr_array:
@@ -222,7 +241,10 @@ class Graph:
     def node_components(self) -> np.ndarray:
         """The connected component of each node, numbered from the largest."""
         # In a symmetric graph strong components are the weak ones, and need no transpose.
-        return number_by_size(connected_components(self.node_kernel, connection="strong")[1])
+        kernel = self.node_kernel
+        ones = np.broadcast_to(1.0, kernel.nnz)  # or SciPy would copy the weights to float64
+        links = as_csr(ones, kernel.indices, kernel.indptr, self.n_nodes)
+        return number_by_size(connected_components(links, connection="strong")[1])
 
     def walk(self, dtype: Any = np.float64) -> sparse.csr_array:
         """One step of the random walk between nodes."""
@@ -259,14 +281,13 @@ class Graph:
 
     def diffusion(self, t: int, dtype: Any) -> Callable[[np.ndarray], np.ndarray]:
         """A function that takes t steps of the random walk on values at the nodes."""
-        walk = self.walk(dtype)
+        return partial(_diffuse, self.walk(dtype), t)
 
-        def diffuse(values: np.ndarray) -> np.ndarray:
-            for _ in range(t):
-                values = sparse_product(walk, values)
-            return values
-
-        return diffuse
+    def bare(self) -> "Graph":
+        """The graph without its neighbours and names, which a cluster's workers do not need."""
+        graph = copy(self)
+        graph.neighbors, graph.names, graph.node_components = None, None, self.node_components
+        return graph
 
     def beside(self, matrix: Matrix) -> "Graph":
         """The graph with its cells in the order of the matrix's rows, by name if both have any."""
@@ -293,6 +314,12 @@ class Graph:
         indices, distances = self.neighbors.query(matrix)
         _check_linked(matrix, np.isfinite(distances[:, 0]))
         return self.settings.interpolation(indices, distances, self.n_nodes), distances[:, 0]
+
+
+def _diffuse(walk: sparse.csr_array, t: int, values: np.ndarray) -> np.ndarray:
+    for _ in range(t):
+        values = sparse_product(walk, values)
+    return values
 
 
 def _check_linked(matrix: Matrix, linked: np.ndarray) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from isotherm.core import blocks, check_integer, check_number
+from isotherm.core import blocks, check_integer, check_number, imap, stack_rows
 from isotherm.graph._neighbors import DEFAULT_NEIGHBORS, Neighbors, check_enough_cells, lists_to_csr
 
 DEFAULT_KNN = 5
@@ -62,8 +62,9 @@ class Kernel:
             return lists_to_csr(targets, weights / 2, width=n)
 
         # Transposing sorts the rows, which puts the sum on SciPy's fast path.
-        parts = map(halves, blocks(n, 2**17 // indices.shape[1]))
-        reverse = sparse.vstack(list(parts), format="csr").T.tocsr()
+        parts = imap(halves, blocks(n, 2**17 // indices.shape[1]))
+        dtype = self.affinities(distances[:1]).dtype
+        reverse = stack_rows(parts, (n, n), dtype, n + indices.size).T.tocsr()
         return reverse + reverse.T.tocsr()
 
     def affinities(self, distances: np.ndarray) -> np.ndarray:

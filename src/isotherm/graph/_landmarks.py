@@ -61,10 +61,10 @@ def find_landmarks(graph: Graph, n_landmark: int, seed: int, *, random: bool = F
     labels, used = np.empty(graph.n_nodes, np.int32), 0
     for nodes, share in zip(members(graph.node_components), shares, strict=True):
         if share < len(nodes):
+            nodes = nodes[radial_order(features, nodes)]
             points = features[nodes]
-            order = radial_order(points)
-            nodes, points = nodes[order], points[order] - points.mean(axis=0)
-            points = (points / (np.abs(points).max() or 1)).astype(np.float32, copy=False)
+            points -= points.mean(axis=0)
+            points /= max(points.max(), -points.min()) or 1
             options: dict[str, Any] = {"n_iter": 0} if random else {"n_iter": 2, "outlying": 0.25}
             parts = kmeans(points, int(share), seed, **options)[1]
         else:

@@ -16,10 +16,13 @@ from isotherm.core import (
     as_labels,
     as_matrix,
     as_seed,
+    blocks,
     check_integer,
     check_memory,
+    imap,
     pca,
     squared_norms,
+    stack_rows,
     working,
 )
 from isotherm.graph._batches import align_batches
@@ -121,7 +124,7 @@ class Neighbors:
         check_metric(knn_dist)
         seed = as_seed(random_state)
         with working(n_jobs, verbose):
-            matrix = as_matrix(X)
+            matrix = as_matrix(X).kept()
             check_enough_cells(len(matrix.distinct_rows()[0]))
             names, width = matrix.row_names, matrix.shape[1]
             batches = (
@@ -131,12 +134,14 @@ class Neighbors:
             projection = _projection(matrix, n_pca, knn_dist, seed)
             space = Space(knn_dist, projection, matrix.column_names, width, n_pca, seed, is_aligned)
             if batches is None or not is_aligned:
-                return cls.search(space.locate(matrix), n_neighbors, space, names)
-            return cls.search(_aligned(space, matrix, batches), n_neighbors, space, names)
+                return cls.search(space.locate(matrix), n_neighbors, space, names, matrix.client)
+            return cls.search(
+                _aligned(space, matrix, batches), n_neighbors, space, names, matrix.client
+            )
 
     @classmethod
     def search(
-        cls, scores: np.ndarray, k: int, space: Space, names: pd.Index | None
+        cls, scores: np.ndarray, k: int, space: Space, names: pd.Index | None, client: Any = None
     ) -> "Neighbors":
         """Find up to k neighbours among coordinates that are already reduced."""
         first, nodes = canonical_nodes(scores)
@@ -146,7 +151,8 @@ class Neighbors:
         points = scores[first]
         del scores  # often the only reference
         index = Index(points, space.metric, k, None, space.seed)
-        return cls(nodes, *index.neighbors(k), space, points, names, index.recall)._for_locality()
+        lists = index.neighbors(k, client=client)
+        return cls(nodes, *lists, space, points, names, index.recall)._for_locality()
 
     @classmethod
     def from_distances(cls, distances: Any) -> "Neighbors":
@@ -222,9 +228,14 @@ class Neighbors:
 
     def distance_matrix(self) -> sparse.csr_array:
         """The lists as cells by cells. A neighbour with copies is represented by its first."""
-        distances = self.distances[self.nodes]
-        indices = first_cells(self.nodes)[self.indices[self.nodes]]
-        return lists_to_csr(indices, distances, np.isfinite(distances))
+        first, n = first_cells(self.nodes), len(self.nodes)
+
+        def part(cells: slice) -> sparse.csr_array:
+            distances, indices = self.distances[self.nodes[cells]], self.indices[self.nodes[cells]]
+            return lists_to_csr(first[indices], distances, np.isfinite(distances), n)
+
+        parts, most = imap(part, blocks(n, 2**14)), n * self.indices.shape[1]
+        return stack_rows(parts, (n, n), self.distances.dtype, most)
 
     @classmethod
     def restore(
@@ -273,14 +284,15 @@ def _projection(matrix: Matrix, n_pca: int | None, metric: Any, seed: int) -> Pr
 def canonical_nodes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each distinct point, and each row's node, in an order the data dictates."""
     first, inverse = Matrix(points).distinct_rows()
-    order = radial_order(points[first])
+    order = radial_order(points, first)
     return first[order], _inverse(order)[inverse]
 
 
-def radial_order(points: np.ndarray) -> np.ndarray:
-    """Points by distance from their mean, which no shuffle, shift, rotation or unit changes."""
-    mean = points.mean(axis=0, dtype=np.float64)
-    parts = Matrix(points).map_rows(lambda rows: squared_norms(points[rows] - mean), 2048)
+def radial_order(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Rows by distance from their mean, which no shuffle, shift, rotation or unit changes."""
+    spans = [rows[span] for span in blocks(len(rows), 2048)]
+    mean = sum(imap(lambda at: points[at].sum(axis=0, dtype=np.float64), spans)) / len(rows)
+    parts = imap(lambda at: squared_norms(points[at] - mean), spans)
     return np.argsort(np.concatenate(list(parts)), kind="stable")
 
 

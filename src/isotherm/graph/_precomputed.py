@@ -1,12 +1,11 @@
 """Distances and affinities that the user worked out elsewhere."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from isotherm.core import Matrix, align, as_matrix
+from isotherm.core import Matrix, align, as_matrix, imap, in_memory
 
 PRECOMPUTED = ("precomputed", "precomputed_distance", "precomputed_affinity")
 
@@ -21,7 +20,7 @@ def as_pairwise(X: Any, what: str) -> Matrix:
     if rows is None or columns is None or not rows.isin(columns).all():
         return matrix
     matched = matrix.columns(np.arange(len(rows))[align(columns, rows, f"the columns of {what}")])
-    return replace(matched, column_names=rows) if matched is not matrix else matrix
+    return matched.named(rows, rows) if matched is not matrix else matrix
 
 
 def check_non_negative(matrix: Matrix, what: str) -> None:
@@ -39,7 +38,7 @@ def stored_matrix(adata: Any, neighbors_key: str, kind: str) -> Any:
             f"neighbors_key={neighbors_key!r} needs obsp[{key!r}]. Run pp.neighbors with "
             f"key_added={neighbors_key!r} first."
         )
-    return adata.obsp[key]
+    return in_memory(adata.obsp[key])
 
 
 def is_affinity(matrix: Matrix, knn_dist: str) -> bool:
@@ -52,21 +51,22 @@ def is_affinity(matrix: Matrix, knn_dist: str) -> bool:
 
 def nearest_listed(matrix: Matrix, k: int, *, skip_self: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each row's k smallest distances. Absent sparse entries are not neighbours: they are inf."""
+    whole = matrix.values
     if matrix.is_sparse:
-        k = max(1, min(k, int(np.diff(matrix.values.indptr).max())))
+        k = max(1, min(k, int(np.diff(whole.indptr).max())))
 
     def nearest(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         if matrix.is_sparse:
-            ids, distances = _padded(matrix.values[rows], k)
+            ids, distances = _padded(whole[rows], k)
         else:
-            distances = matrix.dense(rows, np.float64)
+            distances = whole[rows].astype(np.float64)
             ids = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), distances.shape)
         if skip_self:
             distances[ids == np.arange(rows.start, rows.stop)[:, None]] = np.inf
         order = np.argsort(distances, axis=1, kind="stable")[:, :k]
         return np.take_along_axis(ids, order, 1), np.take_along_axis(distances, order, 1)
 
-    ids, distances = zip(*matrix.map_rows(nearest, 1024), strict=True)
+    ids, distances = zip(*imap(nearest, matrix.spans(1024)), strict=True)
     return np.vstack(ids), np.vstack(distances)
 
 

@@ -1,12 +1,14 @@
 """Nearest neighbours: exact when small, otherwise to a recall measured on a sample."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import leaves_list, linkage
 from sklearn.metrics import pairwise_distances
 
 from isotherm.core import (
+    Deferred,
     RandomState,
     as_matrix,
     as_seed,
@@ -14,17 +16,18 @@ from isotherm.core import (
     check_integer,
     check_memory,
     compiled,
-    each,
-    kmeans,
+    evaluate,
     members,
+    nearest_center,
     squared_norms,
     working,
 )
+from isotherm.graph._partition import Partition, lift
 from isotherm.graph._shortlist import Shortlist
 
 _TARGET_RECALL = 0.95
 _RECALL_SAMPLE = 256
-_TILE = 512
+_TILE, _TILE_ENTRIES = 512, 2**18
 _EUCLIDEAN = ("euclidean", "l2")
 _ANGULAR = ("cosine", "correlation")
 _BOOLEAN = (
@@ -96,9 +99,9 @@ def check_metric(metric: Any) -> None:
 
 
 class Index:
-    """Points cut into compact groups. A query scans as many of the nearest groups as recall needs.
+    """Points to search: all of them, or as much of a `Partition` as the recall needs.
 
-    Scanning a group is one matrix product, taken about the group's centre so that it stays accurate
+    Scanning a group is a matrix product, taken about the group's centre so that it stays accurate
     in float32 however far the group lies from the origin.
     """
 
@@ -111,34 +114,32 @@ class Index:
         self.metric = metric
         self._by_product = metric in _EUCLIDEAN + _ANGULAR
         self._points = self._prepare(points)
-        n = len(points)
         self._origin = self._points.mean(axis=0, dtype=np.float64).astype(self._points.dtype)
         self._unit = float(np.ptp(self._points, axis=0).max()) or 1.0
         self._options = _metric_options(points, metric)
-        self.exact = not self._by_product or (n <= self.EXACT if exact is None else exact)
+        self.exact = not self._by_product or (len(points) <= self.EXACT if exact is None else exact)
         self.recall = 1.0
-        self._home = np.zeros(n, np.intp)
-        if self.exact:
-            self._groups = [np.arange(rows.start, rows.stop) for rows in blocks(n, _TILE)]
-            self._centers = np.tile(self._origin, (len(self._groups), 1))
-            self._n_probes = len(self._groups)
-        else:
-            self._partition(seed)
+        if not self.exact:
+            self._partition = Partition(self._points, self._origin, self._unit, seed)
             self._calibrate(k, seed)
 
-    def neighbors(self, k: int, rows: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    def neighbors(
+        self, k: int, rows: np.ndarray | None = None, client: Any = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest other points of the indexed points, or of the chosen ones."""
-        queries = self._points if rows is None else self._points[rows]
-        own = np.arange(len(queries)) if rows is None else rows
-        return self._search(queries, self._home[own], k, "Neighbours", own)
+        own = np.arange(len(self._points)) if rows is None else rows
+        home = None if self.exact else self._partition.home[own]
+        return self._search(partial(self._others, k), own, home, k, "Neighbours", client)
 
     def query(
         self, points: np.ndarray, k: int, label: str | None = "Neighbours of new cells"
     ) -> tuple[np.ndarray, np.ndarray]:
         """The k nearest indexed points of new points."""
-        queries = self._prepare(points).astype(self._points.dtype, copy=False)
-        home = np.zeros(len(queries)) if self.exact else self._nearest_groups(queries, 1)[:, 0]
-        return self._search(queries, home, k, label)
+        queries, home = self._prepare(points).astype(self._points.dtype, copy=False), None
+        if not self.exact:
+            centers = (self._partition.centers.astype(np.float64) - self._origin) / self._unit
+            home = nearest_center(queries, centers, self._origin, self._unit)[0]
+        return self._search(partial(self._nearest, k), queries, home, k, label)
 
     def _prepare(self, points: np.ndarray) -> np.ndarray:
         """Turn angles into Euclidean distances, on the unit sphere."""
@@ -155,114 +156,123 @@ class Index:
             points -= points.mean(axis=1, keepdims=True)
         return points / np.sqrt(squared_norms(points))[:, None]
 
-    def _partition(self, seed: int) -> None:
-        standard = self._points - self._origin
-        standard /= self._unit
-        n_groups = max(2, int(1.5 * len(standard) ** 0.5))
-        centers, labels = kmeans(standard.astype(np.float32, copy=False), n_groups, seed, n_iter=2)
-        # Number the groups so that a run of them, and so a block of queries, lies together.
-        order = leaves_list(linkage(centers, "ward")) if len(centers) > 1 else [0]
-        self._home = np.argsort(order)[labels]
-        self._centers = centers[order].astype(standard.dtype) * self._unit + self._origin
-        self._groups = members(self._home, len(centers))
-
     def _calibrate(self, k: int, seed: int) -> None:
-        """Choose the number of probes on one sample, and measure the recall on another."""
-        n, n_groups = len(self._points), len(self._groups)
-        sample = np.random.default_rng(seed).permutation(n)[: 2 * _RECALL_SAMPLE]
-        queries = self._points[sample]
-        self._n_probes = n_groups
-        truth = self._search(queries, np.zeros(len(sample)), k, None, sample)[0]
-        ranks = np.argsort(self._nearest_groups(queries, n_groups), axis=1)
-        needed = np.take_along_axis(ranks, self._home[truth], axis=1) + 1
-        self._n_probes = int(np.quantile(needed[::2], _TARGET_RECALL, method="higher"))
-        # Harder points can be few and unevenly sampled, so the second half may only add probes.
-        enough = int(np.quantile(needed[1::2], _TARGET_RECALL - 0.02, method="higher"))
-        self._n_probes = max(self._n_probes, enough, min(3, n_groups))
-        self.recall = float((needed[1::2] <= self._n_probes).mean())
-
-    def _squares(
-        self,
-        queries: np.ndarray,
-        asking: np.ndarray,
-        points: np.ndarray,
-        ids: np.ndarray,
-        center: np.ndarray,
-        dtype: Any,
-    ) -> np.ndarray:
-        """Squared distances from one product: (q, |q|², 1) · (-2x, 1, |x|²)."""
-        left, right = (np.empty((len(rows), len(center) + 2), dtype) for rows in (asking, ids))
-        _lift(queries, asking, center, np.array([1 / self._unit, 1], center.dtype), left)
-        _lift(points, ids, center, np.array([1 / self._unit, -2], center.dtype), right)
-        return left @ right.T
-
-    def _nearest_groups(self, queries: np.ndarray, count: int) -> np.ndarray:
-        shortlist, ids = Shortlist(len(queries), count), np.arange(len(self._centers))
-        for rows in blocks(len(queries), 2 * _TILE):
-            asking = np.arange(rows.start, rows.stop)
-            squares = self._squares(queries, asking, self._centers, ids, self._origin, np.float64)
-            shortlist.offer(asking, ids, squares)
-        return shortlist.best()
+        """Choose the limit on cosines on one sample, and measure the recall on another."""
+        partition = self._partition
+        # Not the partition's own draw: the points that seeded its centres are the easiest.
+        sample = np.random.default_rng([seed, 1]).permutation(len(self._points))[
+            : 2 * _RECALL_SAMPLE
+        ]
+        sample = sample[np.argsort(partition.home[sample], kind="stable")]
+        queries, home = self._points[sample], partition.home[sample]
+        truth = self._search(partial(self._others, k), sample, None, k, None)[0]
+        shortlist, homes = self._scan_homes(queries, home, k + 1)
+        needed = partition.cosines(queries, truth, shortlist.bounds())
+        for _, rows, scanned in homes:
+            needed[rows][np.isin(partition.home[truth[rows]], scanned)] = -1
+        limit = np.quantile(needed[::2], _TARGET_RECALL, method="higher")
+        # Harder points can be few and unevenly sampled, so the second half may only raise it.
+        enough = np.quantile(needed[1::2], _TARGET_RECALL - 0.02, method="higher")
+        limit = max(limit, enough) + 1e-3
+        self._limit = 1.0 if limit > 0.8 else limit  # in so few dimensions, exact costs little more
+        self.recall = float((needed[1::2] <= self._limit).mean())
 
     def _search(
         self,
+        find: Callable[..., tuple[np.ndarray, np.ndarray]],
         queries: np.ndarray,
-        home: np.ndarray,
+        home: np.ndarray | None,
         k: int,
         label: str | None,
-        own: np.ndarray | None = None,
+        client: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The k nearest points of each query, leaving out the point that is its `own`."""
+        """find(queries, homes) in blocks. Queries that lie together probe the same groups."""
         ids = np.empty((len(queries), k), np.int32)
-        distances = np.empty(ids.shape, np.float64 if self.exact else queries.dtype)
-        order = np.argsort(home, kind="stable")  # queries that lie together probe the same groups
-
-        def search(span: slice) -> None:
-            rows = order[span]
-            found = self._scan(queries[rows], k + (own is not None))
-            measured = self._measure(queries[rows], found)
-            if own is not None:
-                measured[found == own[rows, None]] = np.inf
-            nearest_first = np.argsort(measured, axis=1, kind="stable")[:, :k]
-            ids[rows] = np.take_along_axis(found, nearest_first, axis=1)
-            distances[rows] = np.take_along_axis(measured, nearest_first, axis=1)
-
-        scans_all = self._n_probes == len(self._groups)
-        each(search, blocks(len(queries), _TILE // 2 if scans_all else 2**18 // (k + 32)), label)
+        distances = np.empty(ids.shape, np.float64 if self.exact else self._points.dtype)
+        order = np.arange(len(queries)) if home is None else np.argsort(home, kind="stable")
+        size = _TILE // 2 if home is None else 2**18 // (k + 32)
+        spans = [order[span] for span in blocks(len(queries), size)]
+        tasks = [
+            Deferred(partial(tuple, [queries[x], None if home is None else home[x]])) for x in spans
+        ]
+        for rows, found in zip(spans, evaluate(find, tasks, client, label), strict=True):
+            ids[rows], distances[rows] = found
         return ids, distances
 
-    def _visits(self, queries: np.ndarray, k: int) -> list[tuple[int, np.ndarray]]:
-        """Each group to scan, with the queries that probe it."""
-        n_groups = len(self._groups)
-        sizes = np.array([len(group) for group in self._groups])
-        # Enough probes that even the smallest groups hold k points between them.
-        count = max(self._n_probes, int(np.searchsorted(np.sort(sizes).cumsum(), k)) + 1)
-        if count >= n_groups:
-            return [(group, np.arange(len(queries))) for group in range(n_groups)]
-        probes = self._nearest_groups(queries, count)
-        wanted = (np.arange(count) < self._n_probes) | (
-            sizes[probes].cumsum(axis=1) - sizes[probes] < k
-        )
-        asking, rank = np.nonzero(wanted)
-        visitors = members(probes[wanted], n_groups)
-        # The nearest groups go first: they set a tight limit, which makes the rest cheap to reject.
-        visited, n_visitors = np.unique(probes[wanted], return_counts=True)
-        mean_ranks = np.bincount(probes[wanted], rank)[visited] / n_visitors
-        return [(group, asking[visitors[group]]) for group in visited[np.argsort(mean_ranks)]]
+    def _others(self, k: int, own: np.ndarray, home: np.ndarray | None) -> tuple[Any, Any]:
+        return self._nearest(k, self._points[own], home, own)
 
-    def _scan(self, queries: np.ndarray, k: int) -> np.ndarray:
-        shortlist = Shortlist(len(queries), k)
-        dtype = np.float64 if self.exact else np.float32
-        for group, asking in self._visits(queries, k):
-            for tile in blocks(len(self._groups[group]), 2**21 // len(asking)):
-                ids = self._groups[group][tile]
-                if self._by_product:
-                    center = self._centers[group]
-                    scores = self._squares(queries, asking, self._points, ids, center, dtype)
-                else:
-                    scores = self._pairwise(queries, self._points[ids])
-                shortlist.offer(asking, ids, scores)
-        return shortlist.best()
+    def _nearest(
+        self, k: int, queries: np.ndarray, home: np.ndarray | None, own: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The k nearest points of each query, leaving out the point that is its `own`."""
+        count = k + (own is not None)
+        shortlist = (
+            self._scan_all(queries, count) if home is None else self._probe(queries, home, count)
+        )
+        found = shortlist.best()
+        measured = self._measure(queries, found)
+        if own is not None:
+            measured[found == own[:, None]] = np.inf
+        nearest_first = np.argsort(measured, axis=1, kind="stable")[:, :k]
+        return np.take_along_axis(found, nearest_first, 1), np.take_along_axis(
+            measured, nearest_first, 1
+        )
+
+    def _scan_all(self, queries: np.ndarray, k: int) -> Shortlist:
+        shortlist, asking = Shortlist(len(queries), k), np.arange(len(queries))
+        about = partial(lift, center=self._origin, unit=self._unit, dtype=np.float64)
+        left = about(queries, None) if self._by_product else queries
+        for tile in blocks(len(self._points), _TILE):
+            ids = np.arange(tile.start, tile.stop)
+            if self._by_product:
+                scores = left @ about(self._points, ids, is_target=True).T
+            else:
+                scores = self._pairwise(queries, self._points[tile])
+            shortlist.offer(asking, ids, scores)
+        return shortlist
+
+    def _scan_homes(self, queries: np.ndarray, home: np.ndarray, k: int) -> tuple[Shortlist, Any]:
+        """Start on queries that are sorted by home. Also gives each home's rows and groups."""
+        shortlist, (groups, starts) = Shortlist(len(queries), k), np.unique(home, return_index=True)
+        homes = []
+        for group, rows in zip(groups, map(slice, starts, [*starts[1:], len(home)]), strict=True):
+            asking = np.arange(rows.start, rows.stop)
+            homes.append((group, rows, scanned := self._partition.first(group, 3 * k)))
+            for near in scanned:
+                self._scan(shortlist, queries, near, [asking], self._partition.sizes[[near]])
+        return shortlist, homes
+
+    def _probe(self, queries: np.ndarray, home: np.ndarray, k: int) -> Shortlist:
+        partition, (shortlist, homes) = self._partition, self._scan_homes(queries, home, k)
+        bounds, plans = shortlist.bounds(), []
+        for group, rows, scanned in homes:
+            plan = partition.visits(queries[rows], group, scanned, bounds[rows], self._limit)
+            plan[:, 0] += rows.start
+            plans.append(plan)
+        asking, groups, depths = np.vstack(plans).T
+        n_shells = partition.ends.shape[1] - 1
+        visitors = members(groups * n_shells + depths - 1, len(partition.groups) * n_shells)
+        # The most wanted groups go first: they set a tight bound, which makes the rest cheap.
+        demand = np.bincount(groups, depths)
+        for group in np.argsort(-demand, kind="stable")[: np.count_nonzero(demand)]:
+            by_depth = [asking[x] for x in visitors[group * n_shells : (group + 1) * n_shells]]
+            self._scan(shortlist, queries, group, by_depth, partition.ends[group, 1:])
+        return shortlist
+
+    def _scan(
+        self, shortlist: Shortlist, queries: np.ndarray, group: int, askers: Any, lengths: Any
+    ) -> None:
+        """Offer the first so many points of a group to each set of queries."""
+        center, ids = self._partition.centers[group], self._partition.groups[group]
+        work = [(rows, n) for rows, n in zip(askers, lengths, strict=True) if len(rows) and n]
+        right = lift(
+            self._points, ids[: work[-1][1] if work else 0], center, self._unit, is_target=True
+        )
+        for rows, length in work:
+            for tile in blocks(len(rows), _TILE_ENTRIES // length):
+                left = lift(queries, rows[tile], center, self._unit)
+                shortlist.offer(rows[tile], ids[:length], left @ right[:length].T)
 
     def _pairwise(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         if self.metric in _BOOLEAN:
@@ -289,21 +299,6 @@ def _metric_options(points: np.ndarray, metric: Any) -> dict[str, np.ndarray]:
     if metric == "mahalanobis":
         return {"VI": np.linalg.pinv(np.atleast_2d(np.cov(points.T)))}
     return {}
-
-
-@compiled
-def _lift(
-    points: np.ndarray, rows: np.ndarray, center: np.ndarray, factors: np.ndarray, out: np.ndarray
-) -> None:
-    """Write (f x, |x|², 1) for x = (point - center) * scale, ending (1, |x|²) if f is negative."""
-    width, scale, factor = len(center), factors[0], factors[1]
-    for a in range(len(rows)):
-        point, lifted, total = points[rows[a]], out[a], out.dtype.type(0)
-        for j in range(width):
-            lifted[j] = (point[j] - center[j]) * scale * factor
-        for j in range(width):
-            total += lifted[j] * lifted[j]
-        lifted[width + (factor < 0)], lifted[width + (factor > 0)] = total / factor**2, 1
 
 
 @compiled

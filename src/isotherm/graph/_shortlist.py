@@ -24,6 +24,11 @@ class Shortlist:
         bits = np.ascontiguousarray(scores, np.float32).view(np.int32)
         _offer(bits, queries, ids, self._k, self._keys, self._counts, self._limits)
 
+    def bounds(self) -> np.ndarray:
+        """The k-th best score of each query so far, beyond which nothing is considered again."""
+        _tighten(self._k, self._keys, self._counts, self._limits)
+        return np.maximum((self._limits >> 32).astype(np.int32).view(np.float32), 0)
+
     def best(self) -> np.ndarray:
         """The k best ids of each query, best first. Each must have been offered at least k."""
         self._keys[np.arange(self._keys.shape[1]) >= self._counts[:, None]] = _NO_LIMIT
@@ -57,14 +62,21 @@ def _offer(
                 kept[count] = key
                 count += np.uint64(key < limit)
             if count + 32 > capacity:
-                count = _keep_about(kept, count, k)
+                count = _keep_about(kept, count, k, k + k // 4)
                 limit = kept[count - np.uint64(1)]
         counts[query], limits[query] = count, limit
 
 
 @compiled
-def _keep_about(keys: np.ndarray, count: np.uint64, k: int) -> np.uint64:
-    """Quickselect: move k to 1.25 k of the smallest keys to the front, the largest of them last."""
+def _tighten(k: int, keys: np.ndarray, counts: np.ndarray, limits: np.ndarray) -> None:
+    for query in range(len(keys)):
+        counts[query] = _keep_about(keys[query], np.uint64(counts[query]), k, k)
+        limits[query] = keys[query, k - 1]
+
+
+@compiled
+def _keep_about(keys: np.ndarray, count: np.uint64, k: int, most: int) -> np.uint64:
+    """Quickselect: move k to `most` of the smallest keys to the front, the largest of them last."""
     one = np.uint64(1)
     low, high = np.uint64(0), count
     while True:
@@ -81,7 +93,7 @@ def _keep_about(keys: np.ndarray, count: np.uint64, k: int) -> np.uint64:
         keys[split] = pivot
         if split + 1 < k:
             low = split + one
-        elif split > k + k // 4:
+        elif split >= most:
             high = split
         else:
             return split + one

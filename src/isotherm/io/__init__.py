@@ -3,22 +3,32 @@
 from isotherm.io._csv import write_csv
 from isotherm.io._h5ad import write_h5ad
 from isotherm.io._labels import read_labels
-from isotherm.io._models import load, save
-from isotherm.io._output import check_output, output_folder
+from isotherm.io._models import load, read_array, read_items, save, write_array, write_items
+from isotherm.io._output import check_output, nearest_existing, output_folder
 from isotherm.io._read import read
 from isotherm.io._reading import NOTES
-from isotherm.io._storable import spare_key, storable
+from isotherm.io._storable import is_mapped, spare_key, storable
+from isotherm.io._streams import bytes_in_memory, load_streams, subset
 
 __all__ = [
     "NOTES",
+    "bytes_in_memory",
     "check_output",
+    "is_mapped",
     "load",
+    "load_streams",
+    "nearest_existing",
     "output_folder",
     "read",
+    "read_array",
+    "read_items",
     "read_labels",
     "save",
     "spare_key",
     "storable",
+    "subset",
+    "write_array",
     "write_csv",
     "write_h5ad",
+    "write_items",
 ]

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import anndata
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
 from isotherm import counts
-from isotherm.core import examples
+from isotherm.core import Stream, examples
 from isotherm.io._reading import NOTES, note
+from isotherm.io._streams import stack, subset
 
 INPUT, ORIGINAL_NAME = "input", "name_in_input"
 _CHECKED_CELLS = 2000
@@ -36,9 +36,9 @@ def combine(inputs: dict[str, AnnData]) -> AnnData:
     is_compensated = any(counts.COMPENSATED in part.layers for part in parts)
     notes = [sentence for part in parts for sentence in part.uns.get(NOTES, ())]
     for (name, part), keys in zip(inputs.items(), features, strict=True):
-        part = part if keys.equals(shared) else part[:, keys.get_indexer(shared)].copy()
+        part = part if keys.equals(shared) else subset(part, genes=keys.get_indexer(shared))
         part.var_names, part.raw = var.index, None
-        if is_sparse and part.X is not None:
+        if is_sparse and part.X is not None and not isinstance(part.X, Stream):
             part.X = sparse.csr_matrix(part.X)
         if is_compensated and counts.COMPENSATED not in part.layers:
             part.layers[counts.COMPENSATED] = part.X
@@ -50,7 +50,7 @@ def combine(inputs: dict[str, AnnData]) -> AnnData:
         inputs[name] = part
     parts = list(inputs.values())
     # An embedding made for one input means nothing beside another's, but is the user's to judge.
-    adata = anndata.concat(parts, join="inner")
+    adata = stack(parts)
     adata.var, adata.obs = var, _stack_labels([pd.DataFrame(part.obs) for part in parts])
     note(adata, f"Read {len(inputs):,} inputs: {examples(inputs, 12)}.", *notes)
     if len(lost := pd.Index(np.concatenate(features)).difference(shared)):

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from isotherm.core import Matrix, Stream
+
 # The only classes that a file can name. The keys are part of the format; the homes may move.
 CLASSES = {
     "Atlas": "pipeline._atlas.Atlas",
@@ -72,6 +74,8 @@ class Encoder:
 
     def _split(self, value: Any) -> tuple[Any, ...]:
         match value:
+            case Stream():
+                return self._split(Matrix(value.values, value.row_names, value.column_names))
             case np.ndarray() if value.dtype == object:
                 return "objects", value.shape, *value.ravel().tolist()
             case np.ndarray():

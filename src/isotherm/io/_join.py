@@ -16,6 +16,7 @@ from isotherm.io._labels import typed
 from isotherm.io._matching import is_counting, match_key, sample_name, with_nearest
 from isotherm.io._reading import note
 from isotherm.io._storable import spare_key
+from isotherm.io._streams import subset
 
 _GENOTYPE = re.compile(r"(?i).*[/|].*|(([a-z])\2[ ;]?)+")
 _GAP = re.compile(r"(?<=[a-z])[-_ ]+(?=[a-z\d])")
@@ -199,7 +200,7 @@ def _attach(
 ) -> AnnData:
     """Write the rows to `obs`. A column that the input had, and that differs, is kept too."""
     if (rows < 0).any():
-        adata, rows = adata[rows >= 0].copy(), rows[rows >= 0]
+        adata, rows = subset(adata, rows >= 0), rows[rows >= 0]
     used, rows = np.unique(rows, return_inverse=True)
     for title, column in table.iloc[used].items():
         column = column.astype("category") if title in as_text else _one_case(adata, typed(column))

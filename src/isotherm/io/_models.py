@@ -40,14 +40,8 @@ def save(model: Any, path: str | PathLike[str], *, overwrite: bool = False) -> N
         raise TypeError(f"Only isotherm's own models can be saved, not {type(model).__name__}.")
     if isinstance(model, BaseEstimator):
         check_is_fitted(model)
-    encoder = Encoder()
-    root = encoder.encode(model)
-    manifest = {"format": FORMAT, "written_by": __version__, "model": root, "items": encoder.items}
     with output_file(Path(path), overwrite) as staged, zipfile.ZipFile(staged, "w") as archive:
-        archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False), zipfile.ZIP_DEFLATED)
-        for number, array in enumerate(encoder.arrays):
-            with archive.open(f"{number}.npy", "w", force_zip64=True) as member:
-                _NPY.write_array(member, array, (1, 0), allow_pickle=False)
+        write_items(archive, model)
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -57,16 +51,38 @@ def load(path: str | PathLike[str]) -> Any:
         if _MANIFEST not in archive.namelist():
             raise Refusal("it is not a model that isotherm saved.")
         check_claim((), sum(member.file_size for member in archive.infolist()))
-        manifest = json.loads(archive.read(_MANIFEST))
-        if manifest["format"] > FORMAT:
-            raise Refusal(
-                f"it has format {manifest['format']}, from the newer isotherm "
-                f"{manifest['written_by']}. This one reads up to format {FORMAT}: upgrade it."
-            )
-        return decode(manifest["model"], manifest["items"], lambda n: _array(archive, f"{n}.npy"))
+        return read_items(archive)
 
 
-def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+def write_items(archive: zipfile.ZipFile, value: Any) -> None:
+    """Put a model, or a dict of arrays, tables and models, in an archive."""
+    encoder = Encoder()
+    root = encoder.encode(value)
+    manifest = {"format": FORMAT, "written_by": __version__, "model": root, "items": encoder.items}
+    archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False), zipfile.ZIP_DEFLATED)
+    for number, array in enumerate(encoder.arrays):
+        write_array(archive, f"{number}.npy", array)
+
+
+def read_items(archive: zipfile.ZipFile) -> Any:
+    """Invert `write_items`."""
+    manifest = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] > FORMAT:
+        raise Refusal(
+            f"it has format {manifest['format']}, from the newer isotherm "
+            f"{manifest['written_by']}. This one reads up to format {FORMAT}: upgrade it."
+        )
+    return decode(manifest["model"], manifest["items"], lambda n: read_array(archive, f"{n}.npy"))
+
+
+def write_array(archive: zipfile.ZipFile, name: str, array: np.ndarray) -> None:
+    """Add one array to an archive."""
+    with archive.open(name, "w", force_zip64=True) as member:
+        _NPY.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    """Invert `write_array`."""
     with archive.open(name) as member:
         _NPY.read_magic(member)
         shape, _, dtype = _NPY.read_array_header_1_0(member)

@@ -16,7 +16,7 @@ def check_output(folder: Path, overwrite: bool) -> None:
         raise FileExistsError(
             f"{folder} already exists. Choose another folder, or pass --overwrite."
         )
-    home = _nearest_existing(folder)
+    home = nearest_existing(folder)
     if not home.is_dir():
         raise NotADirectoryError(f"{home} already exists, and is not a folder.")
     if not os.access(home, os.W_OK):
@@ -31,7 +31,7 @@ def output_folder(folder: Path, overwrite: bool, owned: Collection[str] = ()) ->
     Other files stay.
     """
     check_output(folder, overwrite)
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=_nearest_existing(folder)) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=nearest_existing(folder)) as scratch:
         staged = Path(scratch, "staged")
         staged.mkdir()
         yield staged
@@ -75,5 +75,6 @@ def _swap(staged: Path, folder: Path, earlier: Path, owned: Collection[str]) -> 
         raise
 
 
-def _nearest_existing(path: Path) -> Path:
+def nearest_existing(path: Path) -> Path:
+    """The path, or else the closest folder above it that exists."""
     return next(place for place in (path, *path.absolute().parents) if place.exists())

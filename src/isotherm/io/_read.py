@@ -1,9 +1,12 @@
 """Files of measurements, in any of the formats that users have."""
 
+import math
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +15,16 @@ import h5py
 import pandas as pd
 from anndata import AnnData
 
-from isotherm.core import check_choice, examples, progress, suggest, working
+from isotherm.core import (
+    Scratch,
+    as_bytes,
+    check_choice,
+    current_client,
+    examples,
+    progress,
+    suggest,
+    working,
+)
 from isotherm.io import _arrays, _excel, _fcs, _folders, _tables, _tenx
 from isotherm.io._combine import combine
 from isotherm.io._join import join_cells, join_samples
@@ -27,6 +39,7 @@ from isotherm.io._reading import (
     reading,
     suffix,
 )
+from isotherm.io._streams import bytes_in_memory, spill
 
 Place = str | PathLike[str]
 
@@ -56,9 +69,10 @@ def read(
     labels: Collection[str] = (),
     worksheet: str | None = None,
     genome: str | None = None,
+    backed: bool | str | float = False,
     verbose: bool | int | None = None,
 ) -> AnnData:
-    r"""Read measurements into memory, with cells in rows.
+    r"""Read measurements, with cells in rows.
 
     Repeated cell and gene names get the suffixes "-1", "-2" and so on, and are counted in
     `uns["renamed_repeats"]`. What else was decided along the way is in `uns["read_notes"]`.
@@ -81,6 +95,9 @@ def read(
         The one to read, of a workbook with several tables.
     genome
         The one to keep, of a Cell Ranger file with several.
+    backed
+        Keep matrices out of memory: always, or beyond a size such as "1GB". They are then streams,
+        which isotherm's functions read in blocks and `isotherm.io.write_h5ad` writes.
     verbose
         Progress; None for only on a terminal.
 
@@ -99,7 +116,8 @@ def read(
         raise ValueError("Give at least one file or folder to read.")
     labels = [labels] if isinstance(labels, str) else labels
     sheet, cells = _as_table(samples), _as_table(metadata)
-    hints = Hints(genes_in, labels, worksheet, genome, cells)
+    room = (0 if backed else math.inf) if isinstance(backed, bool) else as_bytes("backed", backed)
+    hints = Hints(genes_in, labels, worksheet, genome, cells, room)
     tables = {Path(x).resolve() for x in (samples, metadata) if isinstance(x, str | PathLike)}
     # A pattern such as data/* also catches the sample sheet, and the lists beside each matrix.
     paths = [x for x in paths if x.resolve() not in tables and not _folders.is_list(x)] or paths
@@ -107,7 +125,7 @@ def read(
         unread: list[str] = []
         found = [x for place in paths for x in _samples(place, place, scratch, tables, unread)]
         names = _names([shown for shown, _ in found])
-        inputs = [_read_sample(*sample, hints) for sample in progress(found, "Reading")]
+        inputs = list(_read_samples(found, hints))
         adata = inputs[0] if len(inputs) == 1 else combine(dict(zip(names, inputs, strict=True)))
     if unread:
         note(adata, f"Tables beside the samples that were not read: {examples(unread)}.")
@@ -166,6 +184,26 @@ def _names(paths: list[Path]) -> list[str]:
     name = max(names, key=names.count)
     twins = [str(path) for path, other in zip(paths, names, strict=True) if other == name]
     raise ValueError(f"{twins[0]} and {twins[1]} would both be the sample {name!r}. Rename one.")
+
+
+def _read_samples(found: list[tuple[Path, list[Path]]], hints: Hints) -> Iterator[AnnData]:
+    """Once the room is used up, matrices that cannot stay in their files go to a temporary one."""
+    room, scratch = hints.room, cache(Scratch)
+    for shown, files in progress(found, "Reading"):
+        # What an archive held is gone by the time that a stream would be read.
+        adata = _read_sample(
+            shown, files, replace(hints, room=room if shown.exists() else math.inf)
+        )
+        if hints.room == 0 and current_client() and not getattr(adata.X, "client", None):
+            raise ValueError(
+                f"A cluster's workers cannot read {shown} for themselves. They take h5ad or zarr "
+                "from anndata 0.8 or later, and Cell Ranger's .h5."
+            )
+        if room < math.inf and (size := bytes_in_memory(adata)) > room:
+            adata = spill(adata, scratch())
+        elif room < math.inf:
+            room -= size
+        yield adata
 
 
 def _read_sample(shown: Path, files: list[Path], hints: Hints) -> AnnData:

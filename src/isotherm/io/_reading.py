@@ -1,5 +1,6 @@
 """What every reader shares: hints, limits on size, notes, and errors that name the file."""
 
+import math
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ class Hints:
     worksheet: str | None = None
     genome: str | None = None
     metadata: pd.DataFrame | None = None
+    room: float = math.inf
+    """Matrices of more bytes than this stay on disk, where the format allows."""
 
 
 class Refusal(ValueError):

@@ -6,12 +6,22 @@ from typing import Any
 import pandas as pd
 from anndata.utils import make_index_unique
 
+from isotherm.core import is_on_disk
+
 
 def storable(table: pd.DataFrame) -> pd.DataFrame:
     """The table with column names that HDF5 accepts: unique text, with "|" for "/"."""
     names = table.columns.astype(str).str.replace("/", "|", regex=False)
     names = names.where(~names.isin(["", ".", "_index"]), "(" + names + ")")
-    return table.set_axis(make_index_unique(pd.Index(names, dtype=object)).rename(None), axis=1)
+    renamed = table.copy(deep=not is_mapped(table))
+    renamed.columns = make_index_unique(pd.Index(names, dtype=object)).rename(None)
+    return renamed
+
+
+def is_mapped(table: Any) -> bool:
+    """Whether this is a DataFrame whose values are in a temporary file."""
+    is_table = isinstance(table, pd.DataFrame) and table.size > 0
+    return is_table and is_on_disk(table.iloc[:, 0].to_numpy())
 
 
 def spare_key(key: str, taken: Any) -> str:

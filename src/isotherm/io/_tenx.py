@@ -12,10 +12,11 @@ from anndata import AnnData
 from scipy import sparse
 from scipy.io import mminfo, mmread
 
-from isotherm.core import check_sparse, suggest
+from isotherm.core import check_sparse, in_memory, stream_group, suggest
 from isotherm.io._matching import is_counting
 from isotherm.io._orientation import oriented, unnamed
 from isotherm.io._reading import Hints, Refusal, check_claim, narrow, open_bytes
+from isotherm.io._streams import subset
 
 _LISTS = {"barcodes": "barcodes|cells", "features": "features|genes"}
 _SHORTEST_ENTRY = 2  # bytes
@@ -60,10 +61,11 @@ def read_mtx(path: Path, hints: Hints) -> AnnData:
     return _of_genome(AnnData(X, obs=obs, var=var), hints.genome)
 
 
-def read_h5(file: h5py.File, hints: Hints) -> AnnData:
+def read_h5(file: h5py.File, hints: Hints, stays: bool) -> AnnData:
     """Cell Ranger's HDF5, of any version. Several genomes come side by side."""
     groups = {name: item for name, item in file.items() if holds_matrix(item)}
-    return side_by_side({name: _read_group(group) for name, group in groups.items()}, hints.genome)
+    genomes = {name: _read_group(group, stays) for name, group in groups.items()}
+    return side_by_side(genomes, hints.genome)
 
 
 def holds_matrix(item: Any) -> bool:
@@ -83,7 +85,7 @@ def side_by_side(genomes: dict[str, AnnData], wanted: str | None) -> AnnData:
     # A barcode that was called for one species alone has no counts of the other.
     blocks = [
         sparse.identity(len(cells), np.float32, "csr")[:, cells.get_indexer(part.obs_names)]
-        @ part.X
+        @ in_memory(part.X)
         for part in parts
     ]
     X, var = sparse.hstack(blocks, format="csr"), pd.concat([part.var for part in parts])
@@ -96,10 +98,10 @@ def _of_genome(adata: AnnData, wanted: str | None) -> AnnData:
     genomes = adata.var["genome"]
     if wanted not in set(genomes):
         raise Refusal(f"it has no genome {wanted!r}. {suggest(wanted, filter(None, genomes))}")
-    return adata[:, genomes.isin([wanted, ""]).to_numpy()].copy()
+    return subset(adata, genes=genomes.isin([wanted, ""]).to_numpy())
 
 
-def _read_group(group: h5py.Group) -> AnnData:
+def _read_group(group: h5py.Group, stays: bool) -> AnnData:
     def text(name: str) -> np.ndarray:
         return np.array([item.decode() for item in group[name][()].tolist()], dtype=object)
 
@@ -115,6 +117,8 @@ def _read_group(group: h5py.Group) -> AnnData:
             f"its header claims a size of {group['shape'][()].tolist()}, but it names "
             f"{len(var):,} features and {len(obs):,} barcodes."
         )
+    if stays:
+        return AnnData(stream_group(group, (len(obs), len(var))), obs=obs, var=var)
     indices = group["indices"][()].astype(np.int32)
     X = sparse.csr_matrix(
         (narrow(group["data"][()]), indices, group["indptr"][()]), (len(obs), len(var))

@@ -2,6 +2,8 @@
 
 from isotherm._settings import Settings
 from isotherm.pipeline._atlas import Atlas
+from isotherm.pipeline._budget import Budget
+from isotherm.pipeline._cluster import connect
 from isotherm.pipeline._recovery import recovery
 from isotherm.pipeline._run import run
 from isotherm.pipeline._sheet import design_from_sheet
@@ -11,7 +13,9 @@ from isotherm.pipeline._write import write, write_placed
 
 __all__ = [
     "Atlas",
+    "Budget",
     "Settings",
+    "connect",
     "design_from_sheet",
     "recovery",
     "run",

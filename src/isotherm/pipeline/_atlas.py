@@ -12,6 +12,7 @@ from isotherm._annotated import NEIGHBORS, VARIABLE, column, lookup, record
 from isotherm.core import Projection, members, sparse_product, working
 from isotherm.embed import PHATE, novelty
 from isotherm.graph import Index, Kernel, Space, align_onto
+from isotherm.io import subset
 from isotherm.pipeline._merge import add_keys
 from isotherm.pipeline._recipe import Recipe
 
@@ -111,7 +112,7 @@ class Atlas:
         """
         with working(n_jobs, verbose):
             layer = self.recipe.source(adata, layer)
-            result = adata[self.recipe.passing(adata, layer)].copy()
+            result = subset(adata, self.recipe.passing(adata, layer))
             matrix, missing = self.recipe.features(result, layer, self.space)
             points, is_ranked = self.space.locate(matrix).copy(), self.space.projection is not None
             for rows in (batches := self._batches(result, points)):

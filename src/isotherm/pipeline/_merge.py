@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from isotherm._annotated import ARCSINH, NORMALIZED, VARIABLE, is_ours, record
 from isotherm._settings import Settings
-from isotherm.io import spare_key
+from isotherm.io import spare_key, subset
 
 _ATTRIBUTES = ("obs", "var", "obsm", "obsp", "layers", "uns")
 
@@ -17,13 +17,13 @@ def merge(
     adata: AnnData, work: AnnData, kept: np.ndarray, settings: Settings
 ) -> tuple[AnnData, dict[str, Any]]:
     """The passing cells with their results, and the keys that were `written` and `moved`."""
-    result = adata[kept].to_memory(copy=True) if adata.isbacked else adata[kept].copy()
+    result = subset(adata, kept)
     stale = adata.uns["run"].get("written", {}) if is_ours(adata, "run") else {}
     # The normalised values would double the file, so only their recipe is kept.
     recipe = {"layer": settings.layer or "X", "target_sum": None}
     if ARCSINH in work.uns:
         recipe["layer"], work.layers[ARCSINH] = ARCSINH, work.X
-    record(work, NORMALIZED, recipe, is_root=NORMALIZED in work.layers, is_stored=False)
+    record(work, NORMALIZED, recipe, is_root=NORMALIZED in work.uns, is_stored=False)
     work.uns["run"] = {}
     borrowed: dict[str, Any] = {
         "obs": settings.columns(),

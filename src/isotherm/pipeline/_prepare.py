@@ -20,6 +20,7 @@ from isotherm._annotated import (
 )
 from isotherm._settings import Settings
 from isotherm.core import (
+    Stream,
     as_labels,
     check_choice,
     check_integer,
@@ -28,6 +29,7 @@ from isotherm.core import (
     positions_of,
 )
 from isotherm.inference import Design, contrasts
+from isotherm.io import subset
 
 _NEEDS = {
     "control": "condition",
@@ -67,8 +69,13 @@ def check(adata: AnnData, settings: Settings) -> np.ndarray:
     return find_genes(adata, settings.genes) if len(settings.genes) else np.zeros(0, np.intp)
 
 
-def prepare(adata: AnnData, settings: Settings) -> tuple[AnnData, np.ndarray, dict[str, Any]]:
-    """A scratch AnnData of the cells that pass, a mask of those cells, and facts for the record."""
+def prepare(
+    adata: AnnData, settings: Settings, is_lean: bool
+) -> tuple[AnnData, np.ndarray, dict[str, Any]]:
+    """A scratch AnnData of the cells that pass, a mask of those cells, and facts for the record.
+
+    If `is_lean`, values that are in memory are streamed too, so that no step copies them.
+    """
     obs = pd.DataFrame(
         {name: column(adata, name).array for name in settings.columns()}, adata.obs_names
     )
@@ -76,7 +83,8 @@ def prepare(adata: AnnData, settings: Settings) -> tuple[AnnData, np.ndarray, di
         work, kind = _channels(adata, obs, settings), "cytometry"
     else:
         matrix = values(adata, settings.layer or "X")
-        work = AnnData(matrix.values, obs=obs, var=adata.var.copy())
+        matrix = (Stream.over(matrix) if is_lean else matrix).kept()
+        work = AnnData(matrix.storable, obs=obs, var=adata.var.copy())
         kind = settings.values or counts.describe_values(matrix.columns(gene_columns(adata)))
     is_linear = kind in ("counts", "abundances")
     limits = {name: getattr(settings, name) for name in ("min_genes", "min_cells", "max_mito")}
@@ -87,10 +95,11 @@ def prepare(adata: AnnData, settings: Settings) -> tuple[AnnData, np.ndarray, di
     facts = {"values": kind, "input_shape": np.array(adata.shape)}
     facts["passed"] = _passed(work, settings)
     if not kept.all():
-        work = work[kept].copy()
+        work = subset(work, kept)
     _check_design(work, settings)
     if settings.use_rep is not None:
-        work.obsm[settings.use_rep] = representation(adata[kept], settings.use_rep).values
+        points = representation(adata, settings.use_rep, np.flatnonzero(kept))
+        work.obsm[settings.use_rep] = points.storable
     if is_linear:
         pp.normalize(work)
     pp.variable_genes(work, n_genes=settings.n_variable)
@@ -119,7 +128,7 @@ def _channels(adata: AnnData, obs: pd.DataFrame, settings: Settings) -> AnnData:
             f"No channel is a marker: {examples(var.index)}. Name some with --channels."
         )
     scaled, facts = arcsinh_values(adata, settings.layer, settings.cofactor)
-    work = AnnData(scaled.values, obs=obs, var=var)
+    work = AnnData(scaled.storable, obs=obs, var=var)
     record(work, ARCSINH, {"layer": settings.layer}, **facts)
     return work
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from isotherm import counts, pp
 from isotherm._annotated import ARCSINH, VARIABLE, column, gene_columns, normalized, values
-from isotherm.core import Matrix, examples
+from isotherm.core import Matrix, as_matrix, examples
 from isotherm.graph import Space
 
 _MAX_MISSING = 0.2
@@ -72,7 +72,7 @@ class Recipe:
                 f"The map was made from {self.kind} values, but the new ones look like {kind} "
                 "values. --layer can choose others."
             )
-        work = AnnData(matrix.values, var=adata.var.copy())
+        work = AnnData(matrix.storable, var=adata.var.copy())
         limits: dict[str, Any] = {
             "min_genes": self.min_genes,
             "max_mito": self.max_mito,
@@ -100,14 +100,14 @@ class Recipe:
                 f"The input lacks {len(missing):,} of the map's {len(found):,} features: "
                 f"{examples(missing)}. Its own start {examples(adata.var_names[:3])}."
             )
-        matrix = Matrix(matrix.columns(found[found >= 0]).values)
+        matrix = matrix.columns(found[found >= 0]).named(None, None).kept()
         if self.kind == "cytometry" and counts.is_linear_signal(matrix):
             if self.cofactors is None:
                 raise ValueError(
                     "The map was made from values that were already transformed, but the new ones "
                     "are on the linear scale. Transform them alike."
                 )
-            matrix = Matrix(counts.arcsinh(matrix, self.cofactors[found >= 0]))
+            matrix = as_matrix(counts.arcsinh(matrix, self.cofactors[found >= 0]))
         if len(missing) and space.projection:
             matrix = _filled(matrix, found >= 0, space.projection.mean)
         return matrix, missing

@@ -1,29 +1,41 @@
-"""The steps of the main job, in order."""
+"""The main job, from checks to result."""
 
 from dataclasses import asdict
-from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 from anndata import AnnData
 
-from isotherm import pp, tl
-from isotherm._annotated import VARIABLE, column, record
+from isotherm._annotated import HELD, NEIGHBORS, Source, record, store_neighbors, target
 from isotherm._settings import Settings
 from isotherm.core import progress, working
-from isotherm.inference import contrasts
+from isotherm.io import load_streams
+from isotherm.pipeline._budget import Budget
 from isotherm.pipeline._merge import merge
 from isotherm.pipeline._prepare import check, prepare
+from isotherm.pipeline._stages import Stages
+from isotherm.pipeline._steps import steps
 
-_MAX_LEVELS_OF_A_TREND = 8
 
-
-def run(adata: AnnData, *, verbose: bool | int | None = None, **options: Any) -> AnnData:
+def run(
+    adata: AnnData,
+    *,
+    memory: str | float | None = None,
+    stages: str | PathLike[str] | None = None,
+    verbose: bool | int | None = None,
+    **options: Any,
+) -> AnnData:
     """Filter, normalise, map, cluster, denoise and, given a `condition`, compare.
 
     `options` are the fields of `Settings`. The input is not changed. The result holds the cells
     that passed quality control, with all that the input had for them, and the keys of the `pp` and
     `tl` functions that ran. `uns["run"]` records the settings.
+
+    `memory` is a budget, in bytes or as text such as "4GB". Finished stages are kept in the folder
+    `stages`, and reused by a run with the same values and settings. Matrices on disk or in Dask are
+    read in blocks, on the workers of the current Dask client if there is one. Large ones stay where
+    they are in the result too: save it with `write`.
 
     Examples
     --------
@@ -32,64 +44,21 @@ def run(adata: AnnData, *, verbose: bool | int | None = None, **options: Any) ->
     >>> result.obsm["meld_likelihood"].columns.tolist()
     ['control', 'treated']
     """
-    settings = Settings(**options)
+    settings, budget, adata = Settings(**options), Budget(memory), target(adata, copy=False)
     with working(settings.n_jobs, verbose):
         wanted = check(adata, settings)
-        work, kept, facts = prepare(adata, settings)
-        has_counts = facts["values"] == "counts"
-        steps = [
-            partial(_map, work, settings),
-            partial(_denoise, work, wanted, has_counts, settings),
-        ]
-        # MAGIC shares the map's neighbours, unless smoothing across batches could erase an effect.
-        steps = steps if settings.batch is None else steps[::-1]
-        if settings.condition is not None:
-            steps.append(partial(_compare, work, settings.condition, has_counts, settings))
-        for step in progress(steps, "Analysing"):
-            step()
+        n_jobs, is_lean = budget.plan(adata, settings)
+        with working(n_jobs):
+            work, kept, facts = prepare(adata, settings, is_lean)
+            done = Stages(None if stages is None else Path(stages), work, settings, facts["values"])
+            for step in progress(steps(work, settings, wanted, facts["values"]), "Analysing"):
+                done.run(step)
+            source = Source(use_rep=settings.use_rep, batch=settings.batch)
+            store_neighbors(work, NEIGHBORS, work.uns.pop(HELD), source)
+    work.uns[NEIGHBORS]["chosen"] = {"knn": settings.knn}
     result, keys = merge(adata, work, kept, settings)
+    if adata.isbacked and budget.holds(work):
+        load_streams(result)
     genes = result.var_names[wanted].to_numpy(dtype=object)
-    record(result, "run", asdict(settings), genes=genes, **keys, **facts)
+    record(result, "run", asdict(settings), genes=genes, reused=done.reused(), **keys, **facts)
     return result
-
-
-def _map(work: AnnData, settings: Settings) -> None:
-    seed, knn, n_pca = settings.random_state, settings.knn, settings.n_pca
-    use_rep, batch = settings.use_rep, settings.batch
-    pp.neighbors(work, use_rep=use_rep, batch=batch, knn=knn, n_pca=n_pca, random_state=seed)
-    tl.phate(work, t=settings.t, n_clusters=settings.n_clusters, random_state=seed)
-    tl.markers(work, "phate_cluster")
-
-
-def _compare(work: AnnData, condition: str, has_counts: bool, settings: Settings) -> None:
-    seed, labels = settings.random_state, column(work, condition)
-    is_trend = settings.sample is not None and contrasts(labels, settings.control) == [None]
-    if not is_trend or labels.nunique() <= _MAX_LEVELS_OF_A_TREND:
-        tl.meld(work, condition, beta=settings.beta, random_state=seed)
-    if settings.sample is None:
-        return
-    design = {name: getattr(settings, name) for name in ("control", "pair", "covariates", "batch")}
-    tl.abundance_test(
-        work, condition, settings.sample, fdr=settings.fdr, random_state=seed, **design
-    )
-    groupings: dict[str, Any] = {"phate_cluster": None}
-    keys = work.uns["abundance"]["contrasts"]["key"]
-    for key, level in zip(keys, contrasts(labels, settings.control), strict=True):
-        if column(work, f"{key}_region").notna().any():
-            tl.markers(work, f"{key}_region")
-            groupings[f"{key}_region"] = level
-    for groupby, level in groupings.items() if has_counts else ():
-        tl.differential_expression(
-            work, condition, settings.sample, groupby=groupby, level=level, **design
-        )
-
-
-def _denoise(work: AnnData, wanted: np.ndarray, has_counts: bool, settings: Settings) -> None:
-    ranks = work.var[f"{VARIABLE}_rank"].to_numpy()
-    variable = np.argsort(ranks)[: min(settings.n_denoised, int(np.nanmax(ranks)))]
-    genes, seed = list(dict.fromkeys([*wanted, *variable])), settings.random_state
-    if genes and has_counts:
-        pp.denoise(work, genes=genes, random_state=seed)
-    elif genes:
-        use_rep = settings.use_rep if settings.batch else None
-        pp.magic(work, genes=genes, use_rep=use_rep, n_pca=settings.n_pca, random_state=seed)

@@ -28,7 +28,10 @@ _SHOWN_REGIONS = 5
 def summarize(result: AnnData, *, names_cells: bool = True) -> str:
     """A few lines on the result of `run`. Without `names_cells`, the reader's examples are cut."""
     notes = [note if names_cells else note.partition(":")[0] for note in _reading(result)]
-    return "\n".join([*notes, *_input(result), *_structure(result), *_comparison(result)])
+    lines = [*notes, *_input(result), *_structure(result), *_comparison(result)]
+    if len(reused := result.uns["run"].get("reused", ())):
+        lines.append(f"Reused from an earlier run: {', '.join(reused)}.")
+    return "\n".join(lines)
 
 
 def summarize_placed(placed: AnnData) -> str:

@@ -17,6 +17,7 @@ from isotherm._annotated import (
     target,
     values,
 )
+from isotherm.core import Stream, to_dask
 
 
 def quality_control(
@@ -51,17 +52,23 @@ def normalize(
     """Write square roots of counts at equal library size to `layers["normalized"]`.
 
     isotherm's other functions then read that layer by default. Antibodies do not count toward
-    the library size.
+    the library size. A Dask array gives a Dask array. For counts on disk no layer is written, and
+    those functions normalise each block as they read it.
     """
     adata = target(adata, copy)
     if counts.is_cytometry(adata.var):
         raise ValueError(
             "These are a cytometer's channels, which have no library size. Use arcsinh."
         )
-    roots = normalized(adata, values(adata, layer), target_sum).values
-    adata.layers[key_added] = roots
+    roots, is_stored = normalized(adata, values(adata, layer), target_sum), True
+    if isinstance(roots, Stream) and hasattr(adata.layers.get(layer, adata.X), "dask"):
+        adata.layers[key_added] = to_dask(roots)
+    elif is_stored := not isinstance(roots, Stream) or key_added != NORMALIZED:
+        adata.layers[key_added] = roots.values
+    else:
+        adata.layers.pop(key_added, None)
     params = {"layer": layer, "target_sum": target_sum}
-    record(adata, key_added, params, is_root=True, is_stored=True)
+    record(adata, key_added, params, is_root=True, is_stored=is_stored)
     return adata if copy else None
 
 

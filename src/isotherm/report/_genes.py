@@ -1,6 +1,7 @@
 """The genes that the map's search box finds."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,8 @@ from isotherm._annotated import (
     lookup,
     run_denoiser,
     storable,
-    values,
 )
-from isotherm.core import Matrix, blocks, imap
+from isotherm.core import Matrix, as_matrix, as_stream, blocks, columns_of, imap
 from isotherm.counts import gene_features, gene_symbols
 from isotherm.report._packing import Layer, pack, usual_range
 
@@ -27,13 +27,20 @@ _LINEAR = ("counts", "abundances")
 
 
 def denoised_genes(result: AnnData) -> pd.DataFrame:
-    """The run's denoised genes, comparable between cells, and named by their positions."""
+    """The run's denoised genes, if it has any worth showing."""
     key = shown_denoiser(result)
     if key is None or result.uns[key].get("t") == 0:
         return pd.DataFrame(index=result.obs_names)
-    table = at_equal_size(result, key, lookup(result, "obsm", key))
-    names = storable(pd.DataFrame(columns=result.var_names)).columns
-    return table.set_axis(names.get_indexer(table.columns), axis=1)
+    return lookup(result, "obsm", key)
+
+
+def _denoised_in(result: AnnData, cells: np.ndarray) -> dict[int, np.ndarray]:
+    """Those genes in the given cells, comparable between them, by their positions."""
+    table, key = denoised_genes(result), shown_denoiser(result) or ""
+    positions = storable(pd.DataFrame(columns=result.var_names)).columns.get_indexer(table.columns)
+    factors = at_equal_size(result, key, pd.Series(np.ones(len(cells))), cells).to_numpy()
+    genes = zip(positions, columns_of(table.to_numpy()), strict=True)
+    return {position: gene[cells] * factors for position, gene in genes}
 
 
 def shown_denoiser(result: AnnData) -> str | None:
@@ -52,27 +59,27 @@ def describe_genes(result: AnnData) -> dict[str, str]:
     }
 
 
-def gene_layers(
-    result: AnnData, cells: np.ndarray, denoised: pd.DataFrame, featured: Sequence[str]
-) -> Iterator[Layer]:
+def gene_layers(result: AnnData, cells: np.ndarray, featured: Sequence[str]) -> Iterator[Layer]:
     """Genes in the given cells, denoised where they have been, the most wanted first."""
     run, symbols = result.uns["run"], gene_symbols(result.var)
     is_linear = run["values"] in _LINEAR
     layer = ARCSINH if run["values"] == "cytometry" else run["params"]["layer"] or "X"
-    matrix = values(result[cells], layer)
+    source: Any = result.layers.get(layer, result.X)
+    ascending, places, stream = np.sort(cells), np.argsort(cells), as_stream(source)
+    matrix = as_matrix(source[ascending] if stream is None else stream.rows(ascending))
+    smooth = _denoised_in(result, cells)
     totals = column(result, "qc_total_counts")
     factors = (totals.median() / totals).to_numpy()[cells] if is_linear else np.ones(len(cells))
     asked, listed = (result.var_names.get_indexer_for(names) for names in (run["genes"], featured))
     others = _by_interest(result, matrix)[: int(_MEASURED_VALUES / len(cells))]
-    order = pd.unique(np.concatenate([asked, listed, denoised.columns.to_numpy(int), others]))
+    order = pd.unique(np.concatenate([asked, listed, np.fromiter(smooth, int), others]))
     order = order[order >= 0]
-    measured = sparse.csc_array(matrix.values[:, order])
-    smooth = {position: series.to_numpy() for position, series in denoised.items()}
+    measured = sparse.csc_array(matrix.columns(order).values)
 
     def gene(place: int) -> Layer:
         position, entries = order[place], slice(*measured.indptr[place : place + 2])
         if (numbers := smooth.get(position)) is None:
-            numbers, rows = np.zeros(len(cells), np.float32), measured.indices[entries]
+            numbers, rows = np.zeros(len(cells), np.float32), places[measured.indices[entries]]
             numbers[rows] = measured.data[entries] * factors[rows]
         # Counts are skewed, so they are coloured by their roots. MAGIC's values are roots already.
         power = 2 if run["values"] == "counts" or (is_linear and position not in smooth) else 1

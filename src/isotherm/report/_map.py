@@ -47,7 +47,7 @@ def map_data(result: AnnData, featured: Sequence[str], budget: int) -> dict[str,
     data |= {"first": _first(result), "about": describe_genes(result)}
     budget -= size(data)
     data["layers"] = within(_colorings(result, cells), budget // 3)
-    genes = gene_layers(result, cells, denoised.iloc[cells], featured)
+    genes = gene_layers(result, cells, featured)
     return data | {"genes": within(genes, budget - size(data["layers"]))}
 
 

@@ -1,0 +1,61 @@
+"""What a run needs in memory, and how it keeps within what it may use."""
+
+import math
+from typing import Any
+
+import psutil
+from anndata import AnnData
+
+from isotherm._annotated import column, values
+from isotherm._settings import Settings
+from isotherm.core import as_bytes, n_threads
+from isotherm.io import bytes_in_memory
+
+# Bytes, from the peaks that benchmarks/scale.py measures.
+_FIXED = 500e6
+_PER_CELL, _PER_COMPONENT, _PER_NEIGHBOR, _PER_SAMPLE = 500, 4, 40, 32
+_PER_THREAD, _PER_THREAD_AND_CELL = 150e6, 400
+_COPIES, _LEAN_COPIES = 6, 2
+_MOST_LOADED = 1e9
+
+
+class Budget:
+    """The most memory that a run may use: by default, what is free."""
+
+    def __init__(self, memory: Any = None) -> None:
+        self._is_given = memory is not None
+        if self._is_given:
+            self._limit = as_bytes("memory", memory)
+        else:
+            self._limit = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+
+    @property
+    def room(self) -> float:
+        """The size up to which an input is worth loading."""
+        return min(_MOST_LOADED, max(0, self._limit - _FIXED) / (2 * _COPIES))
+
+    def holds(self, work: AnnData) -> bool:
+        """Whether a run's values are within that size."""
+        return 8 * values(work, "X").summary.n_nonzero.sum() <= self.room
+
+    def plan(self, adata: AnnData, settings: Settings) -> tuple[int, bool]:
+        """How many threads fit, and whether values in memory must be streamed to save copies."""
+        n, held = adata.n_obs, bytes_in_memory(adata)
+        labels = [column(adata, x).nunique() for x in (settings.condition, settings.sample) if x]
+        per_cell = _PER_CELL + _PER_COMPONENT * min(settings.n_pca, adata.n_vars)
+        per_cell += _PER_NEIGHBOR * max(32, 3 * (settings.knn or 0))
+        per_cell += _PER_SAMPLE * min(max(labels, default=0), 5000)
+        per_thread = max(_PER_THREAD, _PER_THREAD_AND_CELL * n)
+        least = _FIXED + _LEAN_COPIES * held + n * per_cell + _PER_THREAD
+        if least > self._limit:
+            limit = "--memory allows" if self._is_given else "the memory that is free is"
+            raise MemoryError(
+                f"A run on {n:,} cells needs about {math.ceil(least / 1e8) / 10:,} GB, but {limit} "
+                f"{self._limit / 1e9:,.1f} GB. Give it more, or pass fewer cells."
+            )
+        spare = self._limit - least
+        fitting = max(1 + spare // _PER_THREAD, 1)
+        if settings.n_denoised:  # the denoiser's graph is small, so it has much of `least` to use
+            fitting = min(fitting, max(1, (spare + n * per_cell / 2 + _PER_THREAD) // per_thread))
+        threads = int(min(n_threads(), fitting))
+        return threads, (_COPIES - _LEAN_COPIES) * held > spare - (threads - 1) * _PER_THREAD
