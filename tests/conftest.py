@@ -1,3 +1,5 @@
+from traceback import extract_stack
+
 import pytest
 import samples
 
@@ -18,3 +20,25 @@ def _experiment():
 def cells(_experiment):
     """Counts from a small simulated experiment, which a test may change."""
     return _experiment.copy()
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Small data then takes many blocks, and large results go to disk."""
+    monkeypatch.setattr("isotherm.core._matrix.BLOCK_ENTRIES", 2**13)
+    monkeypatch.setattr("isotherm.core._containers.BLOCK_ENTRIES", 2**13)
+    monkeypatch.setattr("isotherm.core._containers._LARGEST_READ", 2**14)
+    monkeypatch.setattr("isotherm.denoise._panels._MOST_IN_MEMORY", 2**12)
+    monkeypatch.setattr("isotherm.denoise._panels._PANEL_ENTRIES", 2**13)
+
+
+@pytest.fixture
+def never_whole(monkeypatch, small_blocks):
+    """Fail if a stream of over 100 columns is read whole, unless it is the report's sample."""
+    read = iso.core.Stream._read
+
+    def guarded(stream):
+        assert stream.shape[1] <= 100 or any(x.name == "gene_layers" for x in extract_stack())
+        return read(stream)
+
+    monkeypatch.setattr(iso.core.Stream, "_read", guarded)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
 from scipy.stats import false_discovery_control
 
 from isotherm.compare._neighborhoods import neighborhood_counts
@@ -14,6 +13,7 @@ from isotherm.core import (
     as_seed,
     check_memory,
     check_number,
+    components,
     examples,
     number_by_size,
     positions_of,
@@ -145,7 +145,7 @@ def find_regions(
     for direction, sign in (("up", 1), ("down", -1)):
         nodes, cells = np.flatnonzero(node_signs * sign > 0), np.flatnonzero(signs == sign)
         if len(nodes):
-            pieces = connected_components(graph.node_kernel[nodes][:, nodes], directed=False)[1]
+            pieces = components(graph.node_kernel[nodes][:, nodes])
             pieces = number_by_size(pieces[np.searchsorted(nodes, graph.nodes[cells])])
             large = np.bincount(pieces)[pieces] >= min_cells
             labels[cells[large]] = [f"{direction} {piece + 1}" for piece in pieces[large]]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,8 @@ from isotherm.graph import (
 
 _BETAS = (2, 4, 8, 16, 32, 64, 128, 256)
 _MIN_HIDDEN = 4000  # cells
+# The search for beta filters on one graph many times.
+_tops: WeakKeyDictionary[Graph, dict[tuple[str, float], float]] = WeakKeyDictionary()
 
 
 class MELD(TransformerMixin, GraphEstimator):
@@ -189,7 +192,10 @@ class MELD(TransformerMixin, GraphEstimator):
         laplacian, signals = graph.laplacian(self.lap_type, self.anisotropy), graph.pool(signals)
         size = 16 * len(betas) * signals[nodes].size
         check_memory(size, f"Smoothing {signals.shape[1]:,} signals", "Use fewer labels or betas.")
-        top = largest_eigenvalue(laplacian) or 1
+        tops = _tops.setdefault(graph, {})
+        if (kind := (self.lap_type, self.anisotropy)) not in tops:
+            tops[kind] = largest_eigenvalue(laplacian) or 1
+        top = tops[kind]
         if self.solver == "chebyshev":
             top *= 1.01  # as published: the series diverges beyond its bound
         # A node of m identical cells takes m times the heat to warm, which conserves the total.

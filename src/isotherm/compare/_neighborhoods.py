@@ -9,7 +9,7 @@ from isotherm.core import panels
 from isotherm.graph import Graph, chebyshev_filter, heat_response
 
 _PROBES, _SCOUTS = 96, 23
-_MANY_NODES = 200_000  # from which the probes go a third at a time
+_MANY_NODES = 200_000  # from which the probes go a few at a time
 _GROWTH, _MAX_TIME = 1.3, 1e5
 # The shapes do not depend on the labels, so a graph's later contrasts reuse them.
 _last_shapes: WeakKeyDictionary[Graph, tuple[tuple[float, int], float, np.ndarray]] = (
@@ -57,7 +57,7 @@ def _shape(
             break
     time = float(np.interp(np.log(size), np.log(np.maximum.accumulate(sizes)), times))
     del scouts
-    spans = panels(_PROBES, _PROBES if graph.n_nodes < _MANY_NODES else _PROBES // 3)
+    spans = panels(_PROBES, _PROBES if graph.n_nodes < _MANY_NODES else 16)
     squares = sum(_mean_square(_heat(laplacian, signs[:, x] * roots, time)) for x in spans)
     return time, np.asarray(squares) / len(spans)
 

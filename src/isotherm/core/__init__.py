@@ -15,11 +15,12 @@ from isotherm.core._checks import (
 from isotherm.core._cluster import Deferred, current_client, evaluate
 from isotherm.core._compiled import compiled
 from isotherm.core._containers import as_stream, in_memory, stream_group, to_dask
+from isotherm.core._csr import as_csr, components, csr_rows, stack_rows
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._groups import group_means, members, number_by_size
 from isotherm.core._input import as_matrix
 from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_norms
-from isotherm.core._matrix import Matrix, as_csr, csr_rows, panels, stack_rows
+from isotherm.core._matrix import Matrix, panels
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca
 from isotherm.core._products import aligned_copy, aligned_empty, sparse_product, symmetric_product
@@ -69,6 +70,7 @@ __all__ = [
     "columns_of",
     "columns_on_disk",
     "compiled",
+    "components",
     "csr_rows",
     "current_client",
     "dense_eigenpairs",

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -135,13 +136,19 @@ class _InFile:
     shape: tuple[int, ...]
     stamp: tuple[int, int]
 
+    def __reduce__(self) -> Any:
+        return _InFile, (self.path, self.name, self.shape, self.stamp)
+
     def __getitem__(self, span: slice) -> np.ndarray:
+        if _stamp(self.path) != self.stamp:
+            raise ValueError("the file changed while it was in use")
+        return self._array[span]
+
+    @cached_property
+    def _array(self) -> Any:
         import h5py
 
-        with h5py.File(self.path) as file:
-            if _stamp(self.path) != self.stamp:
-                raise ValueError("the file changed while it was in use")
-            return file[self.name][span]
+        return h5py.File(self.path, rdcc_nbytes=0)[self.name]
 
 
 def _reopening(array: Any) -> Any:

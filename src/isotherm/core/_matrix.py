@@ -1,7 +1,7 @@
 """Checked input, read in row blocks whatever its container."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from scipy import sparse
 from isotherm.core._checks import check_memory, examples
 from isotherm.core._cluster import ordered_sum
 from isotherm.core._compiled import compiled
+from isotherm.core._csr import as_csr, column_block, csr_rows, row_block
 from isotherm.core._summary import Summary, scan, summarize
 from isotherm.core._work import blocks, each, imap
 
@@ -140,7 +141,10 @@ class Matrix:
         return self._columns(positions).named(self.row_names, _at(self.column_names, positions))
 
     def _columns(self, positions: np.ndarray) -> "Matrix":
-        return Matrix(column_block(self.values, positions))
+        if not self.is_sparse or len(spans := self.spans()) == 1:
+            return Matrix(column_block(self.values, positions))
+        parts = imap(lambda rows: column_block(row_block(self.values, rows), positions), spans)
+        return Matrix(sparse.vstack(list(parts), format="csr"))
 
     def take(self, positions: np.ndarray) -> Any:
         """The values of a few rows, in any order."""
@@ -231,58 +235,6 @@ class Matrix:
 def panels(n_columns: int, width: int) -> list[slice]:
     """Runs of `width` columns, and the rest."""
     return [slice(first, min(n_columns, first + width)) for first in range(0, n_columns, width)]
-
-
-def as_csr(data: Any, columns: Any, starts: Any, width: int) -> sparse.csr_array:
-    """CSR on these very arrays, which SciPy's constructor would copy if they are views."""
-    matrix = sparse.csr_array((len(starts) - 1, width), dtype=data.dtype)
-    matrix.data, matrix.indices, matrix.indptr = data, columns, starts
-    return matrix
-
-
-def stack_rows(
-    parts: Iterable[Any], shape: tuple[int, int], dtype: DTypeLike, most: int
-) -> sparse.csr_array:
-    """CSR blocks of `most` entries at most, one above the other, holding one block at a time."""
-    index_type = np.int32 if most < 2**31 else np.int64
-    data, columns = np.empty(most, dtype), np.empty(most, index_type)
-    starts, top = np.zeros(shape[0] + 1, index_type), 0
-    for part in parts:
-        first, height = int(starts[top]), part.shape[0]
-        data[first : first + part.nnz], columns[first : first + part.nnz] = part.data, part.indices
-        starts[top + 1 : top + height + 1] = part.indptr[1:].astype(np.int64) + first
-        top += height
-    return as_csr(data[: starts[-1]], columns[: starts[-1]], starts, shape[1])
-
-
-def row_block(values: Any, rows: slice) -> Any:
-    """A run of rows, as a view."""
-    if not sparse.issparse(values):
-        return values[rows]
-    if rows.stop - rows.start == values.shape[0]:
-        return values
-    starts, columns, data = csr_rows(values, rows)
-    index_type = np.int32 if len(data) < 2**31 else np.int64
-    columns = columns.view(np.int32).astype(index_type, copy=False)
-    return as_csr(data, columns, starts.astype(index_type), values.shape[1])
-
-
-def column_block(values: Any, positions: np.ndarray) -> Any:
-    """Some columns, as a copy."""
-    if not sparse.issparse(values):
-        return values.take(positions, axis=1)
-    chosen = values[:, positions]
-    chosen.sort_indices()
-    return chosen
-
-
-def csr_rows(matrix: Any, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Row starts, columns and values of a CSR block. Unsigned columns skip numba's wrap-around."""
-    first, last, _ = rows.indices(matrix.shape[0])
-    starts = matrix.indptr[first : last + 1].astype(np.int64)
-    span = slice(starts[0], starts[-1])
-    columns = np.ascontiguousarray(matrix.indices[span], np.int32).view(np.uint32)
-    return starts - starts[0], columns, matrix.data[span]
 
 
 def _at(names: pd.Index | None, positions: np.ndarray) -> pd.Index | None:

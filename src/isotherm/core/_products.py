@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from isotherm.core._compiled import compiled
+from isotherm.core._csr import csr_rows
 from isotherm.core._lanes import add_lanes
-from isotherm.core._matrix import csr_rows
 from isotherm.core._work import blocks, each, together
 
 _TASK_OPERATIONS = 2**23

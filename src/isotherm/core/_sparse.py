@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from isotherm.core._matrix import csr_rows
+from isotherm.core._csr import csr_rows
 from isotherm.core._work import blocks, each
 
 

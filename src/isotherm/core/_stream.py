@@ -12,7 +12,8 @@ from scipy import sparse
 
 from isotherm.core._checks import check_memory
 from isotherm.core._cluster import Deferred, add_up, current_client, evaluate, persist
-from isotherm.core._matrix import Matrix, as_csr, column_block, panels, row_block, stack_rows
+from isotherm.core._csr import as_csr, column_block, row_block, stack_rows
+from isotherm.core._matrix import Matrix, panels
 from isotherm.core._scratch import Scratch
 from isotherm.core._supply import Request, StoredRows, Supply, above, from_grid, from_tile, stacked
 from isotherm.core._work import blocks
@@ -218,7 +219,9 @@ class Stream(Matrix):
 
         request = stacked([*map(part, edges[:-1])], edges) if len(positions) else part(0)
         names = None if self.row_names is None else self.row_names[positions]
-        return Stream(replace(self.supply, request=request, edges=edges), names, self.column_names)
+        is_costly = self.supply.is_costly or 4 * len(positions) < self.shape[0]
+        supply = replace(self.supply, request=request, edges=edges, is_costly=is_costly)
+        return Stream(supply, names, self.column_names)
 
     def _columns(self, positions: np.ndarray) -> "Stream":
         return self._then(column_block, positions, width=len(positions), is_costly=True)

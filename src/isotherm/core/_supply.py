@@ -11,7 +11,7 @@ from scipy import sparse
 
 from isotherm.core._checks import check_sparse
 from isotherm.core._cluster import Deferred
-from isotherm.core._matrix import as_csr, row_block
+from isotherm.core._csr import as_csr, row_block
 
 Request = Callable[[slice], Deferred]
 """Gives a run of rows, as an array or as CSR."""

@@ -37,10 +37,14 @@ def largest_eigenvalue(laplacian: sparse.csr_array, *, exact: bool = False) -> f
         above = 1.000001 * spectrum_bound(laplacian)
         return float(eigsh(sparse.csc_array(laplacian), 1, sigma=above, v0=start, tol=1e-7)[0][0])
     tol = 1e-7 if exact else 1e-4
-    operator = LinearOperator(
-        (n, n), lambda v: sparse_product(laplacian, v.reshape(-1, 1) / unit), dtype=np.float64
-    )
-    return unit * float(eigsh(operator, 1, which="LA", v0=start, ncv=12, tol=tol)[0][0])
+    dtype = np.float64 if exact else laplacian.dtype  # or each product converts the weights
+
+    def times(vector: np.ndarray) -> np.ndarray:
+        return sparse_product(laplacian, vector.reshape(-1, 1).astype(dtype), scale=1 / unit)
+
+    with team():
+        operator = LinearOperator((n, n), times, dtype=np.float64)
+        return unit * float(eigsh(operator, 1, which="LA", v0=start, ncv=12, tol=tol)[0][0])
 
 
 def spectrum_bound(laplacian: sparse.csr_array) -> float:

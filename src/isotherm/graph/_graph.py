@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from isotherm.core import (
     Matrix,
@@ -21,6 +20,7 @@ from isotherm.core import (
     blocks,
     check_choice,
     check_number,
+    components,
     group_means,
     imap,
     normalize_rows,
@@ -240,11 +240,7 @@ class Graph:
     @cached_property
     def node_components(self) -> np.ndarray:
         """The connected component of each node, numbered from the largest."""
-        # In a symmetric graph strong components are the weak ones, and need no transpose.
-        kernel = self.node_kernel
-        ones = np.broadcast_to(1.0, kernel.nnz)  # or SciPy would copy the weights to float64
-        links = as_csr(ones, kernel.indices, kernel.indptr, self.n_nodes)
-        return number_by_size(connected_components(links, connection="strong")[1])
+        return number_by_size(components(self.node_kernel))
 
     def walk(self, dtype: Any = np.float64) -> sparse.csr_array:
         """One step of the random walk between nodes."""

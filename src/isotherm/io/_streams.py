@@ -101,7 +101,7 @@ def read_streaming(group: Any) -> AnnData:
 
     def read_all(group: Any) -> dict[str, Any]:
         found = {}
-        for key in group.keys() & {"X", "raw", "obs", "var", "uns", "varm", "varp", *_MAPPINGS}:
+        for key in set(group) & {"X", "raw", "obs", "var", "uns", "varm", "varp", *_MAPPINGS}:
             item = group[key]
             if key in _MAPPINGS:
                 found[key] = {x: read(item[x], _NARROW * (key == "obsm")) for x in item}

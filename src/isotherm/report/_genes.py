@@ -66,7 +66,7 @@ def gene_layers(result: AnnData, cells: np.ndarray, featured: Sequence[str]) -> 
     layer = ARCSINH if run["values"] == "cytometry" else run["params"]["layer"] or "X"
     source: Any = result.layers.get(layer, result.X)
     ascending, places, stream = np.sort(cells), np.argsort(cells), as_stream(source)
-    matrix = as_matrix(source[ascending] if stream is None else stream.rows(ascending))
+    matrix = as_matrix(source[ascending] if stream is None else stream.rows(ascending).kept())
     smooth = _denoised_in(result, cells)
     totals = column(result, "qc_total_counts")
     factors = (totals.median() / totals).to_numpy()[cells] if is_linear else np.ones(len(cells))

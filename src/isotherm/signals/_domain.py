@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from isotherm.core import (
     Matrix,
@@ -18,6 +17,7 @@ from isotherm.core import (
     as_matrix,
     check_choice,
     check_memory,
+    components,
     imap,
     narrow_indices,
     number_by_size,
@@ -103,7 +103,7 @@ class Domain:
     @cached_property
     def components(self) -> np.ndarray:
         """Each node's connected component, numbered from the largest."""
-        return number_by_size(connected_components(self.W, connection="strong")[1])
+        return number_by_size(components(self.W))
 
     @cached_property
     def rows(self) -> np.ndarray:
