@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint benchmark benchmark-files benchmark-signals
+.PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -23,6 +23,9 @@ benchmark: .venv/base.installed
 benchmark-files: .venv/test.installed
 	$(INSTALL) . loompy openpyxl
 	PYTHONPATH=tests $(BIN)/python benchmarks/reading_and_drawing.py
+
+benchmark-scale: .venv/dask.installed
+	$(BIN)/python benchmarks/scale.py $(ARGS)
 
 benchmark-signals: .venv/test.installed
 	$(INSTALL) . harmonypy networkx pyamg pygsp

@@ -58,3 +58,17 @@ def thinned(path):
     held_out = counts - training
     training.eliminate_zeros()
     return {"counts": training, "held_out": held_out, "X": iso.counts.normalize(training)}
+
+
+def cytometry(n_events, n_markers=35, n_types=24):
+    """Ion counts on the arcsinh scale, of cell types that span a hundredfold range in size."""
+    rng, shape = np.random.default_rng(0), (n_types, n_markers)
+    is_on = rng.random(shape) < 0.3
+    levels = np.where(is_on, rng.normal(4, 0.8, shape), rng.normal(-0.5, 0.7, shape))
+    sizes, slopes = np.geomspace(100, 1, n_types), rng.normal(0, 0.5, shape)
+    types, parts = rng.choice(n_types, n_events, p=sizes / sizes.sum()), []
+    for own in np.array_split(types, 50):
+        maturity, size = rng.uniform(-1, 1, (len(own), 1)), rng.normal(0, 0.2, (len(own), 1))
+        ions = rng.poisson(rng.lognormal(levels[own] + maturity * slopes[own] + size, 0.4))
+        parts.append(np.arcsinh((ions - rng.random(ions.shape)) / 5).astype(np.float32))
+    return {"X": np.vstack(parts), "label": types}

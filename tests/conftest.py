@@ -28,6 +28,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("isotherm.core._matrix.BLOCK_ENTRIES", 2**13)
     monkeypatch.setattr("isotherm.core._containers.BLOCK_ENTRIES", 2**13)
     monkeypatch.setattr("isotherm.core._containers._LARGEST_READ", 2**14)
+    monkeypatch.setattr("isotherm._annotated._values._MOST_ENTRIES", 2**12)
     monkeypatch.setattr("isotherm.denoise._panels._MOST_IN_MEMORY", 2**12)
     monkeypatch.setattr("isotherm.denoise._panels._PANEL_ENTRIES", 2**13)
 

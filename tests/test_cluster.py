@@ -88,8 +88,11 @@ def test_the_approximate_search_runs_on_the_workers(cluster, tmp_path, monkeypat
     expected = iso.Neighbors.from_data(X, n_pca=10)
     stored = iso.read(write(anndata.AnnData(X), tmp_path / "points.zarr"), backed=True)
     with distributed.Client(cluster):
-        monkeypatch.setattr("isotherm.graph.Index._probe", None)
+        monkeypatch.setattr("isotherm.core._cluster._here", None)
         found = iso.Neighbors.from_data(stored, n_pca=10)
+        stored.X.kept()
+        monkeypatch.undo()
+    assert_array_equal(stored.X[:9], X[:9])  # the workers' copy is gone with the client
     assert found.recall < 1
     assert_array_equal(found.indices, expected.indices)
 

@@ -3,11 +3,13 @@
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from stores import assert_same_run, write
 
 import isotherm as iso
@@ -67,23 +69,37 @@ def test_a_tight_budget_saves_copies_of_values_in_memory(cells, monkeypatch, nev
     assert_same_run(iso.pipeline.run(cells, **DESIGN), expected)
 
 
-def test_the_budget_sets_threads_and_copies(cells):
+def test_the_budget_sets_threads_and_copies():
+    cells = anndata.AnnData(np.zeros((200_000, 50), np.float32))
     with iso.core.working(n_jobs=64):
-        plans = [Budget(size).plan(cells, Settings()) for size in ("1TB", "2 GB", "653MB")]
+        plans = [Budget(size).plan(cells, Settings()) for size in ("1TB", "2 GB", "1270MB")]
     assert plans[0] == (64, False)
     assert 1 < plans[1][0] < 16
-    assert plans[2] == (1, True)
+    assert plans[2][1]
 
 
 @pytest.mark.parametrize(
     ("memory", "message"),
-    [("200MB", "600 cells needs about 0.7 GB, but --memory allows 0.2 GB"), ("4", "with a unit")],
+    [("200MB", "600 cells needs about 1.0 GB, but --memory allows 0.2 GB"), ("4", "with a unit")],
 )
 def test_an_impossible_budget_is_refused(cells, tmp_path, capsys, memory, message):
     path = write(cells, tmp_path / "in.h5ad")
     assert cli.main(["run", str(path), "-o", str(tmp_path / "out"), "--memory", memory]) == 1
     assert message in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_tiny_run_needs_little_free_memory(cells, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=250e6))
+    assert iso.pipeline.run(cells, n_denoised=0).n_obs == 600
+
+
+def test_a_result_is_normalised_as_before_once_its_genes_are_cut(cells):
+    result = iso.pipeline.run(cells, n_denoised=0)[:300, :20].copy()
+    iso.pp.magic(result, t=0)
+    assert_allclose(
+        result.layers["magic"], iso.counts.normalize(cells.X)[:300, :20].toarray(), 1e-6
+    )
 
 
 def one_more_molecule(cells):

@@ -59,6 +59,26 @@ def test_large_searches_reach_and_report_their_recall(make):
     assert neighbors.recall == pytest.approx(measured, abs=0.04)
 
 
+@pytest.mark.parametrize(
+    "shift",
+    [
+        lambda rng: 1e4 * rng.normal(size=(500, 10))[rng.integers(500, size=10_000)],
+        lambda rng: 1e4 * rng.integers(1000, size=(10_000, 1)) * np.eye(1, 10),
+        lambda rng: 1e8 * rng.integers(2, size=(10_000, 1)),
+        lambda rng: 1e20 * (np.arange(10_000) == 777)[:, None],
+    ],
+    ids=["tight clumps", "one wide column", "two far clusters", "one absurd row"],
+)
+def test_the_search_copes_with_scales_that_single_precision_cannot_hold(shift):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 10)) + shift(rng)
+    index = iso.graph.Index(X, "euclidean", 5, None, 0)
+    truth = np.argsort(cdist(X[:500], X), axis=1)[:, 1:6]
+    measured = (index.neighbors(5)[0][:500, :, None] == truth[:, None]).any(axis=1).mean()
+    assert measured >= 0.9
+    assert index.recall == pytest.approx(measured, abs=0.04)
+
+
 @pytest.mark.parametrize("metric", ["cosine", "correlation"])
 def test_angular_searches_reach_their_recall(metric):
     X = sheet(10_000)

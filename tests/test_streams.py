@@ -214,6 +214,48 @@ def test_a_damaged_file_is_named(cells, tmp_path, layout, array, value):
         iso.PHATE().fit(iso.read(path, backed=True))
 
 
+def test_a_zarr_store_that_is_rewritten_while_in_use_is_refused(cells, tmp_path):
+    stored = iso.read(path := write(cells, tmp_path / "cells.zarr"), backed=True)
+    write(cells[::-1].copy(), path)
+    with pytest.raises(ValueError, match="changed while it was in use"):
+        stored.X[:5]
+
+
+def test_saving_over_the_file_that_is_read_loses_nothing(cells, tmp_path):
+    stored = iso.read(path := write(cells, tmp_path / "cells.h5ad"), backed=True)
+    with pytest.raises(OSError, match="already open"):
+        write(stored, path)
+    iso.pp.quality_control(stored)
+    iso.io.write_h5ad(stored, path)
+    saved = anndata.read_h5ad(path)
+    assert saved.obs["qc_passed"].all()
+    assert_array_equal(saved.X.toarray(), cells.X.toarray())
+
+
+@pytest.mark.parametrize("layout", ["csr", "dense"])
+@pytest.mark.parametrize("most", [10, 10**9])
+def test_a_backed_layer_can_be_cut_and_saved(cells, store, tmp_path, monkeypatch, layout, most):
+    monkeypatch.setattr("isotherm._annotated._values._MOST_ENTRIES", most)
+    cells.X = LAYOUTS[layout](cells.X)
+    backed = store(cells, "backed")
+    for adata in (backed, cells):
+        iso.pp.normalize(adata)
+        iso.pp.variable_genes(adata, n_genes=20)
+    assert (core.as_stream(backed.layers["normalized"]) is None) == (most > 10)
+    backed.write_h5ad(tmp_path / "copy.h5ad")
+    chosen, saved = cells.var["variable_gene"], anndata.read_h5ad(tmp_path / "copy.h5ad")
+    for found in (backed[:, chosen].to_memory(), saved[:, chosen]):
+        assert_array_equal(*(dense(x.layers["normalized"]) for x in (found, cells[:, chosen])))
+
+
+def test_a_mapped_table_with_an_added_column_is_saved(cells, store, tmp_path):
+    stored = store(cells, "zarr")
+    iso.pp.magic(stored, genes=np.arange(9), t=1)
+    stored.obsm["magic"]["label"] = "x"
+    iso.io.write_h5ad(stored, tmp_path / "out.h5ad")
+    assert anndata.read_h5ad(tmp_path / "out.h5ad").obsm["magic"].shape == (600, 10)
+
+
 def test_a_file_that_is_replaced_while_in_use_is_refused(cells, tmp_path):
     stored = iso.read(path := write(cells, tmp_path / "cells.h5ad"), backed=True)
     write(cells[::-1].copy(), tmp_path / "other.h5ad").replace(path)

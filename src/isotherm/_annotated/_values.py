@@ -1,5 +1,6 @@
 """The measured values of an AnnData, and which of its features are meant."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ from anndata import AnnData
 
 from isotherm import counts
 from isotherm._annotated._keys import column, is_ours, lookup
-from isotherm.core import Matrix, Stream, as_matrix, as_stream, positions_of
+from isotherm.core import Matrix, Stream, as_matrix, as_stream, positions_of, to_dask
+from isotherm.io import on_disk
 
 NORMALIZED = "normalized"
 ARCSINH = "arcsinh"
 VARIABLE = "variable_gene"
+_MOST_ENTRIES = 2**24  # of a layer in memory, whose source is on disk
 
 
 def default_layer(adata: AnnData, layer: str | None) -> str:
@@ -31,6 +34,10 @@ def values(adata: AnnData, layer: str | None) -> Matrix:
         if NORMALIZED not in adata.layers or (layer is None and not made["is_stored"]):
             params = made["params"]
             source = _layer(adata, params["layer"])
+            if made["is_root"] and made.get("totals") in adata.obs:  # from before genes were cut
+                totals = column(adata, made["totals"]).to_numpy()
+                roots = counts.root_counts(source, totals, params["target_sum"])
+                return roots.named(adata.obs_names, adata.var_names)
             return normalized(adata, source, params["target_sum"]) if made["is_root"] else source
     return _layer(adata, name)
 
@@ -43,6 +50,16 @@ def normalized(adata: AnnData, measured: Matrix, target_sum: float | None) -> Ma
     return Matrix(
         roots if measured.is_sparse else np.array(roots), adata.obs_names, adata.var_names
     )
+
+
+def as_layer(matrix: Matrix, source: Any) -> Any:
+    """New values in the kind of container that holds their source."""
+    if not isinstance(matrix, Stream) or isinstance(source, Stream):
+        return matrix.storable
+    if hasattr(source, "dask") or matrix.client:
+        return to_dask(matrix)
+    n_entries = matrix.row_starts()[-1] if matrix.is_sparse else math.prod(matrix.shape)
+    return on_disk(matrix) if n_entries > _MOST_ENTRIES else matrix.values
 
 
 def arcsinh_values(

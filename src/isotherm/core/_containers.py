@@ -1,10 +1,11 @@
 """HDF5, zarr and Dask arrays as streams."""
 
 import math
+import weakref
+from collections import deque
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +15,7 @@ from isotherm.core._stream import Stream, edges_of
 from isotherm.core._supply import StoredRows, Supply, from_grid, from_tile
 
 _LARGEST_READ = 16 * BLOCK_ENTRIES
+_MOST_OPEN = 150  # arrays, since a study can have more files than a process may open
 
 
 def as_stream(X: Any) -> Stream | None:
@@ -80,15 +82,22 @@ def _from_store(
     height, chunk = _height(per_row), max(1, chunk)
     height = min(chunk * max(1, height // chunk), max(1, _LARGEST_READ // max(1, per_row)))
     is_hdf5 = _library(array) == "h5py"
-    where = f"{array.name} in {array.file.filename}" if is_hdf5 else str(array.store_path)
+    if is_hdf5:
+        where, home = (
+            f"{array.name} in {array.file.filename}",
+            getattr(_reopening(array), "path", None),
+        )
+    else:
+        where, root = str(array.store_path), getattr(array.store, "root", None)
+        home = root and Path(root, array.path).resolve()
     supply = Supply(
-        request=from_tile(_Named(rows, where)),
+        request=from_tile(_Watched(rows, where, home, _stamp(home))),
         edges=edges_of(panels(shape[0], height)),
         width=shape[1],
         dtype=array.dtype,
         is_sparse=is_sparse,
         is_costly=not is_hdf5 or array.id.get_create_plist().get_nfilters() > 0,
-        is_local=is_hdf5 and not isinstance(_reopening(array), _InFile),
+        is_local=is_hdf5 and home is None,
     )
     return Stream(supply)
 
@@ -112,14 +121,18 @@ def _from_dask(X: Any) -> Stream:
 
 
 @dataclass(frozen=True)
-class _Named:
-    """Rows whose faults name their place."""
+class _Watched:
+    """Rows that are refused once their store changes, and whose faults name their place."""
 
     rows: Any
     where: str
+    home: Path | None
+    stamp: Any
 
     def __getitem__(self, rows: slice) -> Any:
         try:
+            if _stamp(self.home) != self.stamp:
+                raise ValueError("it changed while it was in use")
             return self.rows[rows]
         except MemoryError:
             raise
@@ -127,41 +140,40 @@ class _Named:
             raise ValueError(f"Cannot read {self.where}: {error}") from error
 
 
-@dataclass(frozen=True)
 class _InFile:
-    """An HDF5 array that any process can open, for as long as its file stays as it was."""
+    """An HDF5 array that any process can open. While it is open, HDF5 lets nothing overwrite it."""
 
-    path: str
-    name: str
-    shape: tuple[int, ...]
-    stamp: tuple[int, int]
+    _open: ClassVar[deque[Any]] = deque()
+
+    def __init__(self, path: Path, name: str, shape: tuple[int, ...]) -> None:
+        self.path, self.name, self.shape = path, name, shape
+        self._array: Any = None
 
     def __reduce__(self) -> Any:
-        return _InFile, (self.path, self.name, self.shape, self.stamp)
+        return _InFile, (self.path, self.name, self.shape)
 
     def __getitem__(self, span: slice) -> np.ndarray:
-        if _stamp(self.path) != self.stamp:
-            raise ValueError("the file changed while it was in use")
-        return self._array[span]
+        return self.opened()[span]
 
-    @cached_property
-    def _array(self) -> Any:
-        import h5py
+    def opened(self) -> Any:
+        if (array := self._array) is None:
+            import h5py
 
-        return h5py.File(self.path, rdcc_nbytes=0)[self.name]
+            array = self._array = h5py.File(self.path, rdcc_nbytes=0)[self.name]
+            self._open.append(weakref.ref(self))
+            if len(self._open) > _MOST_OPEN and (oldest := self._open.popleft()()):
+                oldest._array = None
+        return array
 
 
 def _reopening(array: Any) -> Any:
-    if (
-        _library(array) != "h5py"
-        or array.file.mode != "r"
-        or array.file.driver not in ("sec2", "windows")
-    ):
+    is_hdf5 = _library(array) == "h5py"
+    if not is_hdf5 or array.file.mode != "r" or array.file.driver not in ("sec2", "windows"):
         return array
-    path = str(Path(array.file.filename).resolve())
-    return _InFile(path, array.name, array.shape, _stamp(path))
+    portable = _InFile(Path(array.file.filename).resolve(), array.name, array.shape)
+    portable.opened()
+    return portable
 
 
-def _stamp(path: str) -> tuple[int, int]:
-    status = Path(path).stat()
-    return status.st_size, status.st_mtime_ns
+def _stamp(path: Path | None) -> Any:
+    return path and ((status := path.stat()).st_size, status.st_mtime_ns)

@@ -82,6 +82,10 @@ class Stream(Matrix):
 
     def __getitem__(self, index: Any) -> Any:
         rows, columns = index if isinstance(index, tuple) else (index, slice(None))
+        if np.ndim(rows) == np.ndim(columns) == 1:
+            raise IndexError(
+                "A stream gives blocks, and not single entries: use [rows][:, columns]."
+            )
         rows, columns = (np.arange(n)[i].ravel() for n, i in zip(self.shape, (rows, columns)))  # noqa: B905
         return _as_users(self.columns(columns).take(rows))
 
@@ -238,9 +242,16 @@ class Stream(Matrix):
     def kept(self, *, always: bool = False, into: Scratch | None = None) -> "Stream":
         """Itself, from now on read from a temporary file or from workers, if that is quicker."""
         if self.supply.is_costly or always:
-            request = from_grid(self._keep(_whole, 1, self.client, into), self.supply.edges)
-            is_local = self.client is None
-            self.supply = replace(self.supply, request=request, is_costly=False, is_local=is_local)
+            client, source = self.client, self.supply.request
+            copy = from_grid(self._keep(_whole, 1, client, into), self.supply.edges)
+
+            def while_there(rows: slice) -> Deferred:
+                return copy(rows) if current_client() is client else source(rows)
+
+            request = copy if client is None else while_there
+            self.supply = replace(
+                self.supply, request=request, is_costly=False, is_local=not client
+            )
         return self
 
     def transposed(self, height: int) -> "Stream":

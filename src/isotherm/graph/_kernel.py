@@ -61,11 +61,13 @@ class Kernel:
             targets = np.hstack([own, indices[rows, : weights.shape[1] - 1]])
             return lists_to_csr(targets, weights / 2, width=n)
 
-        # Transposing sorts the rows, which puts the sum on SciPy's fast path.
-        parts = imap(halves, blocks(n, 2**17 // indices.shape[1]))
-        dtype = self.affinities(distances[:1]).dtype
-        reverse = stack_rows(parts, (n, n), dtype, n + indices.size).T.tocsr()
-        return reverse + reverse.T.tocsr()
+        def both(rows: slice) -> sparse.csr_array:
+            return halves(rows).sorted_indices() + reverse[rows]  # sorted, for SciPy's fast path
+
+        # Working out the halves twice saves holding them beside the sum.
+        spans, dtype = blocks(n, 2**18 // indices.shape[1]), self.affinities(distances[:1]).dtype
+        reverse = stack_rows(imap(halves, spans), (n, n), dtype, n + indices.size).T.tocsr()
+        return stack_rows(imap(both, spans), (n, n), dtype, 2 * reverse.nnz)
 
     def affinities(self, distances: np.ndarray) -> np.ndarray:
         """One-way affinities for sorted neighbour lists."""

@@ -1,7 +1,9 @@
 """Nearest neighbours: exact when small, otherwise to a recall measured on a sample."""
 
+import math
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,6 @@ from isotherm.core import (
     check_memory,
     compiled,
     evaluate,
-    members,
     nearest_center,
     squared_norms,
     working,
@@ -26,6 +27,7 @@ from isotherm.graph._partition import Partition, lift
 from isotherm.graph._shortlist import Shortlist
 
 _TARGET_RECALL = 0.95
+_MANY, _TARGET_OF_MANY = 250_000, 0.93  # the last two points would cost half as much again
 _RECALL_SAMPLE = 256
 _TILE, _TILE_ENTRIES = 512, 2**18
 _EUCLIDEAN = ("euclidean", "l2")
@@ -60,7 +62,7 @@ def nearest_neighbors(
         "correlation" have an approximate search.
     exact
         By default the search is exact up to 8,192 rows, and above that finds 95% of the true
-        neighbours of a sample.
+        neighbours of a sample, or 93% above 250,000 rows.
     n_jobs, random_state
         Threads (None for all cores), and the seed of the approximate search.
 
@@ -114,8 +116,11 @@ class Index:
         self.metric = metric
         self._by_product = metric in _EUCLIDEAN + _ANGULAR
         self._points = self._prepare(points)
-        self._origin = self._points.mean(axis=0, dtype=np.float64).astype(self._points.dtype)
-        self._unit = float(np.ptp(self._points, axis=0).max()) or 1.0
+        # A few rows far from the rest must not set the origin, nor make the others' squares vanish.
+        sample = self._points[:: 1 + len(points) // 1000]
+        self._origin, widest = np.median(sample, axis=0), float(np.ptp(self._points, axis=0).max())
+        usual = float(np.median(np.abs(sample - self._origin).max(axis=1)))
+        self._unit = math.sqrt(widest) * math.sqrt(usual or widest) or 1.0
         self._options = _metric_options(points, metric)
         self.exact = not self._by_product or (len(points) <= self.EXACT if exact is None else exact)
         self.recall = 1.0
@@ -165,17 +170,25 @@ class Index:
         ]
         sample = sample[np.argsort(partition.home[sample], kind="stable")]
         queries, home = self._points[sample], partition.home[sample]
-        truth = self._search(partial(self._others, k), sample, None, k, None)[0]
+        self._limit = 1.0
+        self._dtype: type = np.float64
+        truth, distances = self._others(k, sample, home)
         shortlist, homes = self._scan_homes(queries, home, k + 1)
         needed = partition.cosines(queries, truth, shortlist.bounds())
         for _, rows, scanned in homes:
             needed[rows][np.isin(partition.home[truth[rows]], scanned)] = -1
-        limit = np.quantile(needed[::2], _TARGET_RECALL, method="higher")
+        target = _TARGET_RECALL if len(self._points) <= _MANY else _TARGET_OF_MANY
+        limit = np.quantile(needed[::2], target, method="higher")
         # Harder points can be few and unevenly sampled, so the second half may only raise it.
-        enough = np.quantile(needed[1::2], _TARGET_RECALL - 0.02, method="higher")
+        enough = np.quantile(needed[1::2], target - 0.01, method="higher")
         limit = max(limit, enough) + 1e-3
         self._limit = 1.0 if limit > 0.8 else limit  # in so few dimensions, exact costs little more
-        self.recall = float((needed[1::2] <= self._limit).mean())
+        for dtype in (np.float32, np.float64):  # the first cannot part tight clumps in a wide group
+            self._dtype = dtype
+            found = self._others(k, sample[1::2], home[1::2])[1]
+            self.recall = float((found <= distances[1::2, -1:]).mean())
+            if self.recall >= (needed[1::2] <= self._limit).mean() - 0.005:
+                break
 
     def _search(
         self,
@@ -190,7 +203,12 @@ class Index:
         ids = np.empty((len(queries), k), np.int32)
         distances = np.empty(ids.shape, np.float64 if self.exact else self._points.dtype)
         order = np.arange(len(queries)) if home is None else np.argsort(home, kind="stable")
-        size = _TILE // 2 if home is None else 2**18 // (k + 32)
+        # A block's queries share the work of fetching a group, so it grows with the groups.
+        size = (
+            _TILE // 2
+            if home is None
+            else max(2**18, 400 * math.isqrt(len(self._points))) // (k + 32)
+        )
         spans = [order[span] for span in blocks(len(queries), size)]
         tasks = [
             Deferred(partial(tuple, [queries[x], None if home is None else home[x]])) for x in spans
@@ -252,11 +270,18 @@ class Index:
             plans.append(plan)
         asking, groups, depths = np.vstack(plans).T
         n_shells = partition.ends.shape[1] - 1
-        visitors = members(groups * n_shells + depths - 1, len(partition.groups) * n_shells)
+        keys = groups * n_shells + depths - 1
+        starts = np.append(
+            0, np.bincount(keys, minlength=len(partition.groups) * n_shells).cumsum()
+        )
+        narrow = keys.astype(np.min_scalar_type(len(starts)))  # 16-bit keys get a radix sort
+        asking = asking[np.argsort(narrow, kind="stable")].astype(np.intp)
         # The most wanted groups go first: they set a tight bound, which makes the rest cheap.
         demand = np.bincount(groups, depths)
         for group in np.argsort(-demand, kind="stable")[: np.count_nonzero(demand)]:
-            by_depth = [asking[x] for x in visitors[group * n_shells : (group + 1) * n_shells]]
+            by_depth = [
+                asking[a:b] for a, b in pairwise(starts[group * n_shells :][: n_shells + 1])
+            ]
             self._scan(shortlist, queries, group, by_depth, partition.ends[group, 1:])
         return shortlist
 
@@ -267,11 +292,16 @@ class Index:
         center, ids = self._partition.centers[group], self._partition.groups[group]
         work = [(rows, n) for rows, n in zip(askers, lengths, strict=True) if len(rows) and n]
         right = lift(
-            self._points, ids[: work[-1][1] if work else 0], center, self._unit, is_target=True
+            self._points,
+            ids[: work[-1][1] if work else 0],
+            center,
+            self._unit,
+            is_target=True,
+            dtype=self._dtype,
         )
         for rows, length in work:
             for tile in blocks(len(rows), _TILE_ENTRIES // length):
-                left = lift(queries, rows[tile], center, self._unit)
+                left = lift(queries, rows[tile], center, self._unit, dtype=self._dtype)
                 shortlist.offer(rows[tile], ids[:length], left @ right[:length].T)
 
     def _pairwise(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Reading data, and writing results so that nothing is ever half-written."""
 
 from isotherm.io._csv import write_csv
-from isotherm.io._h5ad import write_h5ad
+from isotherm.io._h5ad import on_disk, write_h5ad
 from isotherm.io._labels import read_labels
 from isotherm.io._models import load, read_array, read_items, save, write_array, write_items
 from isotherm.io._output import check_output, nearest_existing, output_folder
@@ -18,6 +18,7 @@ __all__ = [
     "load",
     "load_streams",
     "nearest_existing",
+    "on_disk",
     "output_folder",
     "read",
     "read_array",

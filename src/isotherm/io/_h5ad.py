@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import shutil
+import tempfile
 from collections import deque
 from collections.abc import Mapping
 from functools import partial
@@ -18,20 +19,33 @@ from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from isotherm.core import Matrix, Stream, columns_of
+from isotherm.io._output import output_file
 from isotherm.io._storable import is_mapped
-from isotherm.io._streams import detach
+from isotherm.io._streams import Streams, detach
 
 _PARTS = ("X", "obs", "var", "obsm", "varm", "obsp", "varp", "layers", "uns", "raw")
 _BYTES_PER_ARRAY = 2**13
 
 
 def write_h5ad(adata: anndata.AnnData, path: str | os.PathLike[str]) -> None:
-    """Write an .h5ad file, once it is sure to fit: HDF5 crashes the process if a write fails.
+    """Write or replace an .h5ad file, once it is sure to fit: HDF5 crashes if a write fails.
 
     Columns of dates or of mixed types, which the format lacks, become text. Matrices that are on
     disk or in Dask are copied in blocks, by a cluster's workers if they read them.
     """
-    path, (adata, streams) = Path(path), detach(adata)
+    with output_file(Path(path), overwrite=True) as staged:  # it may be the file that is being read
+        _write(*detach(adata), staged)
+
+
+def on_disk(stream: Stream) -> Any:
+    """A copy in a temporary file, of the kind that anndata itself reads in parts and writes."""
+    with tempfile.TemporaryDirectory(prefix="isotherm-", ignore_cleanup_errors=True) as folder:
+        write_h5ad(anndata.AnnData(stream), path := Path(folder, "values.h5ad"))
+        item = h5py.File(path, "r+")["X"]  # which outlives the file's name
+    return anndata.io.sparse_dataset(item) if stream.is_sparse else item
+
+
+def _write(adata: anndata.AnnData, streams: Streams, path: Path) -> None:
     tables: list[pd.DataFrame] = [adata.obs, adata.var]
     for table in tables:
         for name, values in list(table.items()):

@@ -20,7 +20,7 @@ def storable(table: pd.DataFrame) -> pd.DataFrame:
 
 def is_mapped(table: Any) -> bool:
     """Whether this is a DataFrame whose values are in a temporary file."""
-    is_table = isinstance(table, pd.DataFrame) and table.size > 0
+    is_table = isinstance(table, pd.DataFrame) and table.size > 0 and table.dtypes.nunique() == 1
     return is_table and is_on_disk(table.iloc[:, 0].to_numpy())
 
 

@@ -12,9 +12,10 @@ from isotherm.core import as_bytes, n_threads
 from isotherm.io import bytes_in_memory
 
 # Bytes, from the peaks that benchmarks/scale.py measures.
-_FIXED = 500e6
-_PER_CELL, _PER_COMPONENT, _PER_NEIGHBOR, _PER_SAMPLE = 500, 4, 40, 32
-_PER_THREAD, _PER_THREAD_AND_CELL = 150e6, 400
+_FIXED, _PER_GENE, _PER_THREAD = 550e6, 4e3, 150e6
+_PER_CELL, _PER_COMPONENT, _PER_NEIGHBOR, _PER_SAMPLE = 200, 4, 40, 32
+_PER_CELL_AND_PANEL = 400
+_FOR_THE_REPORT = 400e6
 _COPIES, _LEAN_COPIES = 6, 2
 _MOST_LOADED = 1e9
 
@@ -35,8 +36,8 @@ class Budget:
         return min(_MOST_LOADED, max(0, self._limit - _FIXED) / (2 * _COPIES))
 
     def holds(self, work: AnnData) -> bool:
-        """Whether a run's values are within that size."""
-        return 8 * values(work, "X").summary.n_nonzero.sum() <= self.room
+        """Whether a run's values would leave most of the budget free."""
+        return 8 * values(work, "X").summary.n_nonzero.sum() <= (self._limit - _FIXED) / 3
 
     def plan(self, adata: AnnData, settings: Settings) -> tuple[int, bool]:
         """How many threads fit, and whether values in memory must be streamed to save copies."""
@@ -45,17 +46,17 @@ class Budget:
         per_cell = _PER_CELL + _PER_COMPONENT * min(settings.n_pca, adata.n_vars)
         per_cell += _PER_NEIGHBOR * max(32, 3 * (settings.knn or 0))
         per_cell += _PER_SAMPLE * min(max(labels, default=0), 5000)
-        per_thread = max(_PER_THREAD, _PER_THREAD_AND_CELL * n)
-        least = _FIXED + _LEAN_COPIES * held + n * per_cell + _PER_THREAD
-        if least > self._limit:
+        fixed = _FIXED + _PER_GENE * adata.n_vars + _LEAN_COPIES * held
+        least = fixed + max(n * per_cell + _PER_THREAD, n * per_cell * 2 / 3 + _FOR_THE_REPORT)
+        # The fixed parts are those of a sizeable run, so free memory is held only to the rest.
+        if (least if self._is_given else n * per_cell) > self._limit:
             limit = "--memory allows" if self._is_given else "the memory that is free is"
             raise MemoryError(
                 f"A run on {n:,} cells needs about {math.ceil(least / 1e8) / 10:,} GB, but {limit} "
                 f"{self._limit / 1e9:,.1f} GB. Give it more, or pass fewer cells."
             )
-        spare = self._limit - least
-        fitting = max(1 + spare // _PER_THREAD, 1)
-        if settings.n_denoised:  # the denoiser's graph is small, so it has much of `least` to use
-            fitting = min(fitting, max(1, (spare + n * per_cell / 2 + _PER_THREAD) // per_thread))
-        threads = int(min(n_threads(), fitting))
-        return threads, (_COPIES - _LEAN_COPIES) * held > spare - (threads - 1) * _PER_THREAD
+        spare = self._limit - fixed - n * per_cell
+        # Each thread denoises a panel of genes, at a time when the cells need only half as much.
+        denoising = (spare + n * per_cell / 2) // (n * _PER_CELL_AND_PANEL)
+        threads = int(max(1, min(n_threads(), spare // _PER_THREAD, denoising)))
+        return threads, (_COPIES - _LEAN_COPIES) * held > spare - threads * _PER_THREAD

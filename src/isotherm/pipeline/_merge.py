@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from isotherm._annotated import ARCSINH, NORMALIZED, VARIABLE, is_ours, record
+from isotherm._annotated import ARCSINH, NORMALIZED, VARIABLE, column, is_ours, record
 from isotherm._settings import Settings
 from isotherm.io import spare_key, subset
 
@@ -20,10 +20,11 @@ def merge(
     result = subset(adata, kept)
     stale = adata.uns["run"].get("written", {}) if is_ours(adata, "run") else {}
     # The normalised values would double the file, so only their recipe is kept.
-    recipe = {"layer": settings.layer or "X", "target_sum": None}
+    totals = "qc_total_counts"
+    recipe = {"layer": settings.layer or "X", "target_sum": float(column(work, totals).median())}
     if ARCSINH in work.uns:
         recipe["layer"], work.layers[ARCSINH] = ARCSINH, work.X
-    record(work, NORMALIZED, recipe, is_root=NORMALIZED in work.uns, is_stored=False)
+    record(work, NORMALIZED, recipe, is_root=NORMALIZED in work.uns, is_stored=False, totals=totals)
     work.uns["run"] = {}
     borrowed: dict[str, Any] = {
         "obs": settings.columns(),

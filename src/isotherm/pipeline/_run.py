@@ -10,7 +10,7 @@ from anndata import AnnData
 from isotherm._annotated import HELD, NEIGHBORS, Source, record, store_neighbors, target
 from isotherm._settings import Settings
 from isotherm.core import progress, working
-from isotherm.io import load_streams
+from isotherm.io import check_output, load_streams
 from isotherm.pipeline._budget import Budget
 from isotherm.pipeline._merge import merge
 from isotherm.pipeline._prepare import check, prepare
@@ -34,8 +34,8 @@ def run(
 
     `memory` is a budget, in bytes or as text such as "4GB". Finished stages are kept in the folder
     `stages`, and reused by a run with the same values and settings. Matrices on disk or in Dask are
-    read in blocks, on the workers of the current Dask client if there is one. Large ones stay where
-    they are in the result too: save it with `write`.
+    read in blocks, on the workers of the current Dask client if there is one. They stay where
+    they are in the result too, unless anndata backs the input and the budget has room to spare.
 
     Examples
     --------
@@ -47,6 +47,8 @@ def run(
     settings, budget, adata = Settings(**options), Budget(memory), target(adata, copy=False)
     with working(settings.n_jobs, verbose):
         wanted = check(adata, settings)
+        if stages is not None:
+            check_output(Path(stages), overwrite=True)
         n_jobs, is_lean = budget.plan(adata, settings)
         with working(n_jobs):
             work, kept, facts = prepare(adata, settings, is_lean)

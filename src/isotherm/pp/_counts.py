@@ -11,13 +11,13 @@ from isotherm._annotated import (
     NORMALIZED,
     VARIABLE,
     arcsinh_values,
+    as_layer,
     is_ours,
     normalized,
     record,
     target,
     values,
 )
-from isotherm.core import Stream, to_dask
 
 
 def quality_control(
@@ -52,23 +52,17 @@ def normalize(
     """Write square roots of counts at equal library size to `layers["normalized"]`.
 
     isotherm's other functions then read that layer by default. Antibodies do not count toward
-    the library size. A Dask array gives a Dask array. For counts on disk no layer is written, and
-    those functions normalise each block as they read it.
+    the library size. If the counts are in Dask, or large and on disk, so is the layer.
     """
     adata = target(adata, copy)
     if counts.is_cytometry(adata.var):
         raise ValueError(
             "These are a cytometer's channels, which have no library size. Use arcsinh."
         )
-    roots, is_stored = normalized(adata, values(adata, layer), target_sum), True
-    if isinstance(roots, Stream) and hasattr(adata.layers.get(layer, adata.X), "dask"):
-        adata.layers[key_added] = to_dask(roots)
-    elif is_stored := not isinstance(roots, Stream) or key_added != NORMALIZED:
-        adata.layers[key_added] = roots.values
-    else:
-        adata.layers.pop(key_added, None)
+    roots = normalized(adata, values(adata, layer), target_sum)
+    adata.layers[key_added] = as_layer(roots, adata.layers.get(layer, adata.X))
     params = {"layer": layer, "target_sum": target_sum}
-    record(adata, key_added, params, is_root=True, is_stored=is_stored)
+    record(adata, key_added, params, is_root=True, is_stored=True)
     return adata if copy else None
 
 
@@ -83,7 +77,7 @@ def arcsinh(
     """
     adata = target(adata, copy)
     scaled, facts = arcsinh_values(adata, layer, cofactor)
-    adata.layers[ARCSINH] = scaled.values
+    adata.layers[ARCSINH] = as_layer(scaled, adata.layers.get(facts["source"], adata.X))
     record(adata, ARCSINH, {"layer": layer}, **facts)
     recipe = {"layer": ARCSINH, "target_sum": None}
     record(adata, NORMALIZED, recipe, is_root=False, is_stored=False)
