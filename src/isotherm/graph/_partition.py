@@ -103,13 +103,15 @@ def _lift(
     points: np.ndarray, rows: np.ndarray, center: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:
     width, scale, factor = len(center), factors[0], factors[1]
-    for a in range(len(rows)):
-        point, lifted, total = points[rows[a]], out[a], out.dtype.type(0)
+    for a in range(len(rows)):  # a short loop, so that many rows are fetched at once
+        point, lifted = points[np.uint64(rows[a])], out[a]
         for j in range(width):
-            lifted[j] = (point[j] - center[j]) * scale * factor
+            lifted[j] = (point[j] - center[j]) * (scale * factor)
+    for a in range(len(rows)):
+        lifted, total = out[a], out.dtype.type(0)
         for j in range(width):
             total += lifted[j] * lifted[j]
-        lifted[width + (factor < 0)], lifted[width + (factor > 0)] = total / factor**2, 1
+        lifted[width + (factor < 0)], lifted[width + (factor > 0)] = total / (factor * factor), 1
 
 
 @compiled

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -24,12 +23,10 @@ from isotherm.core import (
     working,
 )
 from isotherm.graph._partition import Partition, lift
+from isotherm.graph._probe import Probe
 from isotherm.graph._shortlist import Shortlist
 
-_TARGET_RECALL = 0.95
-_MANY, _TARGET_OF_MANY = 250_000, 0.93  # the last two points would cost half as much again
-_RECALL_SAMPLE = 256
-_TILE, _TILE_ENTRIES = 512, 2**18
+_TILE = 512
 _EUCLIDEAN = ("euclidean", "l2")
 _ANGULAR = ("cosine", "correlation")
 _BOOLEAN = (
@@ -101,11 +98,7 @@ def check_metric(metric: Any) -> None:
 
 
 class Index:
-    """Points to search: all of them, or as much of a `Partition` as the recall needs.
-
-    Scanning a group is a matrix product, taken about the group's centre so that it stays accurate
-    in float32 however far the group lies from the origin.
-    """
+    """Points to search: all of them, or as much of a `Partition` as the recall needs."""
 
     EXACT = 8192
     """Up to this many points, the search is exact by default."""
@@ -126,7 +119,8 @@ class Index:
         self.recall = 1.0
         if not self.exact:
             self._partition = Partition(self._points, self._origin, self._unit, seed)
-            self._calibrate(k, seed)
+            self._probe = Probe(self._points, self._partition, k, seed)
+            self.recall = self._probe.recall
 
     def neighbors(
         self, k: int, rows: np.ndarray | None = None, client: Any = None
@@ -160,35 +154,6 @@ class Index:
         if self.metric == "correlation":
             points -= points.mean(axis=1, keepdims=True)
         return points / np.sqrt(squared_norms(points))[:, None]
-
-    def _calibrate(self, k: int, seed: int) -> None:
-        """Choose the limit on cosines on one sample, and measure the recall on another."""
-        partition = self._partition
-        # Not the partition's own draw: the points that seeded its centres are the easiest.
-        sample = np.random.default_rng([seed, 1]).permutation(len(self._points))[
-            : 2 * _RECALL_SAMPLE
-        ]
-        sample = sample[np.argsort(partition.home[sample], kind="stable")]
-        queries, home = self._points[sample], partition.home[sample]
-        self._limit = 1.0
-        self._dtype: type = np.float64
-        truth, distances = self._others(k, sample, home)
-        shortlist, homes = self._scan_homes(queries, home, k + 1)
-        needed = partition.cosines(queries, truth, shortlist.bounds())
-        for _, rows, scanned in homes:
-            needed[rows][np.isin(partition.home[truth[rows]], scanned)] = -1
-        target = _TARGET_RECALL if len(self._points) <= _MANY else _TARGET_OF_MANY
-        limit = np.quantile(needed[::2], target, method="higher")
-        # Harder points can be few and unevenly sampled, so the second half may only raise it.
-        enough = np.quantile(needed[1::2], target - 0.01, method="higher")
-        limit = max(limit, enough) + 1e-3
-        self._limit = 1.0 if limit > 0.8 else limit  # in so few dimensions, exact costs little more
-        for dtype in (np.float32, np.float64):  # the first cannot part tight clumps in a wide group
-            self._dtype = dtype
-            found = self._others(k, sample[1::2], home[1::2])[1]
-            self.recall = float((found <= distances[1::2, -1:]).mean())
-            if self.recall >= (needed[1::2] <= self._limit).mean() - 0.005:
-                break
 
     def _search(
         self,
@@ -226,7 +191,9 @@ class Index:
         """The k nearest points of each query, leaving out the point that is its `own`."""
         count = k + (own is not None)
         shortlist = (
-            self._scan_all(queries, count) if home is None else self._probe(queries, home, count)
+            self._scan_all(queries, count)
+            if home is None
+            else self._probe.scan(queries, home, count)
         )
         found = shortlist.best()
         measured = self._measure(queries, found)
@@ -249,60 +216,6 @@ class Index:
                 scores = self._pairwise(queries, self._points[tile])
             shortlist.offer(asking, ids, scores)
         return shortlist
-
-    def _scan_homes(self, queries: np.ndarray, home: np.ndarray, k: int) -> tuple[Shortlist, Any]:
-        """Start on queries that are sorted by home. Also gives each home's rows and groups."""
-        shortlist, (groups, starts) = Shortlist(len(queries), k), np.unique(home, return_index=True)
-        homes = []
-        for group, rows in zip(groups, map(slice, starts, [*starts[1:], len(home)]), strict=True):
-            asking = np.arange(rows.start, rows.stop)
-            homes.append((group, rows, scanned := self._partition.first(group, 3 * k)))
-            for near in scanned:
-                self._scan(shortlist, queries, near, [asking], self._partition.sizes[[near]])
-        return shortlist, homes
-
-    def _probe(self, queries: np.ndarray, home: np.ndarray, k: int) -> Shortlist:
-        partition, (shortlist, homes) = self._partition, self._scan_homes(queries, home, k)
-        bounds, plans = shortlist.bounds(), []
-        for group, rows, scanned in homes:
-            plan = partition.visits(queries[rows], group, scanned, bounds[rows], self._limit)
-            plan[:, 0] += rows.start
-            plans.append(plan)
-        asking, groups, depths = np.vstack(plans).T
-        n_shells = partition.ends.shape[1] - 1
-        keys = groups * n_shells + depths - 1
-        starts = np.append(
-            0, np.bincount(keys, minlength=len(partition.groups) * n_shells).cumsum()
-        )
-        narrow = keys.astype(np.min_scalar_type(len(starts)))  # 16-bit keys get a radix sort
-        asking = asking[np.argsort(narrow, kind="stable")].astype(np.intp)
-        # The most wanted groups go first: they set a tight bound, which makes the rest cheap.
-        demand = np.bincount(groups, depths)
-        for group in np.argsort(-demand, kind="stable")[: np.count_nonzero(demand)]:
-            by_depth = [
-                asking[a:b] for a, b in pairwise(starts[group * n_shells :][: n_shells + 1])
-            ]
-            self._scan(shortlist, queries, group, by_depth, partition.ends[group, 1:])
-        return shortlist
-
-    def _scan(
-        self, shortlist: Shortlist, queries: np.ndarray, group: int, askers: Any, lengths: Any
-    ) -> None:
-        """Offer the first so many points of a group to each set of queries."""
-        center, ids = self._partition.centers[group], self._partition.groups[group]
-        work = [(rows, n) for rows, n in zip(askers, lengths, strict=True) if len(rows) and n]
-        right = lift(
-            self._points,
-            ids[: work[-1][1] if work else 0],
-            center,
-            self._unit,
-            is_target=True,
-            dtype=self._dtype,
-        )
-        for rows, length in work:
-            for tile in blocks(len(rows), _TILE_ENTRIES // length):
-                left = lift(queries, rows[tile], center, self._unit, dtype=self._dtype)
-                shortlist.offer(rows[tile], ids[:length], left @ right[:length].T)
 
     def _pairwise(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         if self.metric in _BOOLEAN:
