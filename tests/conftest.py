@@ -1,5 +1,3 @@
-from traceback import extract_stack
-
 import pytest
 import samples
 
@@ -35,11 +33,11 @@ def small_blocks(monkeypatch):
 
 @pytest.fixture
 def never_whole(monkeypatch, small_blocks):
-    """Fail if a stream of over 100 columns is read whole, unless it is the report's sample."""
+    """Fail if a stream of over 100 columns is read whole."""
     read = iso.core.Stream._read
 
     def guarded(stream):
-        assert stream.shape[1] <= 100 or any(x.name == "gene_layers" for x in extract_stack())
+        assert stream.shape[1] <= 100
         return read(stream)
 
     monkeypatch.setattr(iso.core.Stream, "_read", guarded)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
 from isotherm._annotated import (
     ARCSINH,
@@ -65,7 +64,7 @@ def gene_layers(result: AnnData, cells: np.ndarray, featured: Sequence[str]) -> 
     is_linear = run["values"] in _LINEAR
     layer = ARCSINH if run["values"] == "cytometry" else run["params"]["layer"] or "X"
     source: Any = result.layers.get(layer, result.X)
-    ascending, places, stream = np.sort(cells), np.argsort(cells), as_stream(source)
+    ascending, ranks, stream = *np.unique(cells, return_inverse=True), as_stream(source)
     matrix = as_matrix(source[ascending] if stream is None else stream.rows(ascending).kept())
     smooth = _denoised_in(result, cells)
     totals = column(result, "qc_total_counts")
@@ -74,13 +73,11 @@ def gene_layers(result: AnnData, cells: np.ndarray, featured: Sequence[str]) -> 
     others = _by_interest(result, matrix)[: int(_MEASURED_VALUES / len(cells))]
     order = pd.unique(np.concatenate([asked, listed, np.fromiter(smooth, int), others]))
     order = order[order >= 0]
-    measured = sparse.csc_array(matrix.columns(order).values)
+    measured = matrix.columns(order).to_array()
 
     def gene(place: int) -> Layer:
-        position, entries = order[place], slice(*measured.indptr[place : place + 2])
-        if (numbers := smooth.get(position)) is None:
-            numbers, rows = np.zeros(len(cells), np.float32), places[measured.indices[entries]]
-            numbers[rows] = measured.data[entries] * factors[rows]
+        if (numbers := smooth.get(position := order[place])) is None:
+            numbers = (measured[ranks, place] * factors).astype(np.float32)
         # Counts are skewed, so they are coloured by their roots. MAGIC's values are roots already.
         power = 2 if run["values"] == "counts" or (is_linear and position not in smooth) else 1
         low, high = usual_range(numbers)
