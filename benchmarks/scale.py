@@ -114,10 +114,6 @@ def command(n_cells, *options, resume=False):
     return row | {"quality": f"power {called[region].mean():.2f}; {against_memory(n_cells, *maps)}"}
 
 
-def command_from_disk(n_cells):
-    return command(n_cells, "--memory", "1.2GB")
-
-
 def command_on_a_cluster(n_cells):
     with cluster(row := {}) as address:
         row |= command(n_cells, "--scheduler", address)
@@ -150,7 +146,6 @@ JOBS = [
     *(("PHATE, from disk", phate_from_disk, n) for n in SIZES),
     ("PHATE, on a cluster", phate_on_a_cluster, SIZES[1]),
     ("`isotherm run`", command, SIZES[0]),
-    ("`isotherm run --memory 1.2GB`", command_from_disk, SIZES[0]),
     ("`isotherm run --scheduler`", command_on_a_cluster, SIZES[0]),
     ("`isotherm run`", command, SIZES[1]),
     ("The same again, with `--fdr 0.05`", command_again, SIZES[1]),

@@ -17,7 +17,7 @@ _PER_CELL, _PER_COMPONENT, _PER_NEIGHBOR, _PER_SAMPLE = 200, 4, 40, 32
 _PER_CELL_AND_PANEL = 400
 _FOR_THE_REPORT = 400e6
 _COPIES, _LEAN_COPIES = 6, 2
-_MOST_LOADED = 1e9
+_MOST_LOADED = 250e6  # beyond which a stream is as fast
 
 
 class Budget:
