@@ -98,6 +98,7 @@ def representation(adata: AnnData, use_rep: str, cells: np.ndarray | None = None
     """
     spellings = (use_rep, f"X_{use_rep}", use_rep.removeprefix("X_"))
     key = next((k for k in spellings if k in adata.obsm), use_rep)
+    data: Any
     data, name = (
         (adata.X, "X") if use_rep == "X" else (lookup(adata, "obsm", key), f"obsm[{key!r}]")
     )

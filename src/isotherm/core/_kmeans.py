@@ -65,7 +65,7 @@ def kmeans(
     for _ in range(n_iter):
         _, labels = np.unique(nearest_center(sample, centers)[0], return_inverse=True)
         sizes = np.bincount(labels)
-        centers = group_means(sample, labels)[sizes >= min(fewest, sizes.max())]
+        centers = group_means(sample, labels)[sizes >= min(fewest, int(sizes.max()))]
     labels = nearest_center(points, centers, origin, unit)[0]
     used = np.bincount(labels, minlength=len(centers)) > 0
     return centers[used], (used.cumsum() - 1)[labels]

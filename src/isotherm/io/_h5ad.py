@@ -62,7 +62,7 @@ def _write(adata: anndata.AnnData, streams: Streams, path: Path) -> None:
     except OSError as error:
         message = f"{error.strerror}: {path.name} needs {needed / 1e6:,.0f} MB."
         raise OSError(error.errno, message) from None
-    mapped = {key: table for key, table in adata.obsm.items() if is_mapped(table)}
+    mapped: dict[str, Any] = {key: table for key, table in adata.obsm.items() if is_mapped(table)}
     try:
         adata.obsm.update({key: table.iloc[:, :1] for key, table in mapped.items()})
         with anndata.settings.override(allow_write_nullable_strings=True):

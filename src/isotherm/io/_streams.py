@@ -36,10 +36,12 @@ def detach(
             streams[place], found[place] = stream, sparse.csr_matrix(stream.shape, dtype=np.float32)
     if not streams:
         return adata, streams
-    parts = {x: {key[1]: value for key, value in found.items() if key[0] == x} for x in _MAPPINGS}
+    parts: dict[str, Any] = {
+        x: {key[1]: value for key, value in found.items() if key[0] == x} for x in _MAPPINGS
+    }
     raw = adata.raw and {"X": found["raw", "X"], "var": adata.raw.var, "varm": dict(adata.raw.varm)}
-    others = {x: dict(getattr(adata, x)) for x in ("varm", "varp", "uns")}
-    light = AnnData(found.get(("X",)), adata.obs, adata.var, raw=raw, **parts, **others)
+    parts |= {x: dict(getattr(adata, x)) for x in ("varm", "varp", "uns")}
+    light = AnnData(found.get(("X",)), adata.obs, adata.var, raw=raw, **parts)
     return light.to_memory() if dask else light, streams
 
 
@@ -48,7 +50,7 @@ def attach(adata: AnnData, matrices: dict[tuple[str, ...], Any]) -> AnnData:
     for place, matrix in matrices.items():
         if place == ("X",):
             adata.X = matrix
-        elif place == ("raw", "X"):
+        elif adata.raw is not None and place == ("raw", "X"):
             adata.raw = AnnData(matrix, var=adata.raw.var, varm=dict(adata.raw.varm))
         else:
             getattr(adata, place[0])[place[1]] = matrix

@@ -39,13 +39,15 @@ class Budget:
         """Whether a run's values would leave most of the budget free."""
         return 8 * values(work, "X").summary.n_nonzero.sum() <= (self._limit - _FIXED) / 3
 
-    def plan(self, adata: AnnData, settings: Settings) -> tuple[int, bool]:
+    def plan(self, adata: AnnData, settings: Settings, kind: str = "counts") -> tuple[int, bool]:
         """How many threads fit, and whether values in memory must be streamed to save copies."""
         n, held = adata.n_obs, bytes_in_memory(adata)
         labels = [column(adata, x).nunique() for x in (settings.condition, settings.sample) if x]
         per_cell = _PER_CELL + _PER_COMPONENT * min(settings.n_pca, adata.n_vars)
         per_cell += _PER_NEIGHBOR * max(32, 3 * (settings.knn or 0))
         per_cell += _PER_SAMPLE * min(max(labels, default=0), 5000)
+        if kind != "counts" and settings.n_denoised:  # MAGIC chooses its steps on a second graph
+            per_cell += per_cell // 3
         fixed = _FIXED + _PER_GENE * adata.n_vars + _LEAN_COPIES * held
         least = fixed + max(n * per_cell + _PER_THREAD, n * per_cell * 2 / 3 + _FOR_THE_REPORT)
         # The fixed parts are those of a sizeable run, so free memory is held only to the rest.

@@ -52,6 +52,7 @@ def run(
         n_jobs, is_lean = budget.plan(adata, settings)
         with working(n_jobs):
             work, kept, facts = prepare(adata, settings, is_lean)
+        with working(budget.plan(adata, settings, facts["values"])[0]):
             done = Stages(None if stages is None else Path(stages), work, settings, facts["values"])
             for step in progress(steps(work, settings, wanted, facts["values"]), "Analysing"):
                 done.run(step)
