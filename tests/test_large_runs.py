@@ -89,6 +89,21 @@ def test_an_impossible_budget_is_refused(cells, tmp_path, capsys, memory, messag
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/job/step", "job/memory.max"), ("4:memory:/docker/x", "memory/memory.limit_in_bytes")],
+)
+def test_the_default_budget_keeps_within_a_jobs_limit(tmp_path, monkeypatch, line, file):
+    files = {"own": f"8:pids:/\n{line}\n", "job/step/memory.max": "max\n", file: "300000000\n"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr("isotherm.pipeline._budget._OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("isotherm.pipeline._budget._GROUPS", tmp_path)
+    with pytest.raises(MemoryError, match=r"free is 0\.3 GB"):
+        iso.pipeline.run(anndata.AnnData(np.ones((400_000, 2), np.float32)))
+
+
 def test_a_tiny_run_needs_little_free_memory(cells, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=250e6))
     assert iso.pipeline.run(cells, n_denoised=0).n_obs == 600

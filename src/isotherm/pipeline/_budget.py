@@ -1,6 +1,8 @@
 """What a run needs in memory, and how it keeps within what it may use."""
 
 import math
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -18,17 +20,19 @@ _PER_CELL_AND_PANEL = 400
 _FOR_THE_REPORT = 400e6
 _COPIES, _LEAN_COPIES = 6, 2
 _MOST_LOADED = 250e6  # beyond which a stream is as fast
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class Budget:
-    """The most memory that a run may use: by default, what is free."""
+    """The most memory that a run may use: by default, what is free, within its job's limit."""
 
     def __init__(self, memory: Any = None) -> None:
         self._is_given = memory is not None
         if self._is_given:
             self._limit = as_bytes("memory", memory)
         else:
-            self._limit = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+            free = psutil.virtual_memory().available + psutil.Process().memory_info().rss
+            self._limit = min([free, *_job_limits()])
 
     @property
     def room(self) -> float:
@@ -62,3 +66,14 @@ class Budget:
         denoising = (spare + n * per_cell / 2) // (n * _PER_CELL_AND_PANEL)
         threads = int(max(1, min(n_threads(), spare // _PER_THREAD, denoising)))
         return threads, (_COPIES - _LEAN_COPIES) * held > spare - threads * _PER_THREAD
+
+
+def _job_limits() -> Iterator[int]:
+    """Those of Linux's control groups, by which containers and job schedulers cap memory."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controller, group = line.split(":", 2)
+        name, own = "memory.limit_in_bytes" if controller else "memory.max", Path(group.lstrip("/"))
+        for level in (own, *own.parents):
+            path = _GROUPS / controller / level / name
+            if path.exists() and (limit := path.read_text().strip()).isdigit():
+                yield int(limit)
