@@ -9,7 +9,7 @@ demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
 
 test: .venv/test.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check

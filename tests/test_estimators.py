@@ -3,6 +3,7 @@
 import inspect
 import pickle
 import random
+import re
 import tracemalloc
 from importlib import import_module
 
@@ -31,14 +32,33 @@ def find_estimators():
     return [found[name] for name in sorted(found)]
 
 
-ESTIMATORS = find_estimators()
+# DIG gives a row a window, and MMF works between features. Their own files hold them to the rest.
+ESTIMATORS = [kind for kind in find_estimators() if kind not in (iso.DIG, iso.MMF)]
+QUICK = {iso.RFPHATE: {"n_estimators": 40}, iso.ZIMM: {"n_clusters": 2}}
 COUNTS = np.random.default_rng(0).poisson(4 * curve(240, 120) + 0.3).astype(np.float64)
 LABELS = np.where(np.random.default_rng(1).random(240) < np.linspace(0.1, 0.9, 240), "yes", "no")
 
 
+def build(kind):
+    return kind(**QUICK.get(kind, {}))
+
+
 @pytest.fixture(params=ESTIMATORS, ids=lambda kind: kind.__name__)
 def model(request):
+    return build(request.param)
+
+
+@pytest.fixture(
+    params=[kind for kind in ESTIMATORS if issubclass(kind, iso.graph.GraphEstimator)],
+    ids=lambda kind: kind.__name__,
+)
+def on_graph(request):
     return request.param()
+
+
+def skip_forests(model):
+    if isinstance(model, iso.RFPHATE):
+        pytest.skip("another draw of trees, which judge each row without its own label")
 
 
 def fit(model, X, labels=LABELS):
@@ -63,8 +83,12 @@ def test_the_suite_finds_the_estimators():
     )
 
 
-@estimator_checks.parametrize_with_checks([kind() for kind in ESTIMATORS])
+@estimator_checks.parametrize_with_checks([*map(build, ESTIMATORS), iso.MMF(matrix="correlation")])
 def test_scikit_learns_checks(estimator, check):
+    if isinstance(estimator, iso.ZIMM) and re.search(
+        "clustering|estimator_sparse_[am]", str(check)
+    ):
+        pytest.skip("the check passes negative values, or takes predict_proba for a classifier's")
     check(estimator)
 
 
@@ -117,6 +141,7 @@ def test_the_order_of_cells_changes_nothing(model):
 
 
 def test_the_order_of_genes_changes_nothing(model):
+    skip_forests(model)
     order = np.random.default_rng(0).permutation(COUNTS.shape[1])
     expected = fit(clone(model), COUNTS)
     expected = expected[:, order] if follows_features(model) else expected
@@ -127,11 +152,14 @@ def test_the_order_of_genes_changes_nothing(model):
 def test_units_change_nothing(model, unit):
     if get_tags(model).input_tags.positive_only:
         pytest.skip("counts have no units")
+    if np.log2(unit) % 1:
+        skip_forests(model)
     scaled = fit(clone(model), COUNTS * unit) / (unit if follows_features(model) else 1)
     assert_same(scaled, fit(model, COUNTS), 1e-5)
 
 
 def test_an_empty_gene_stays_zero_and_changes_nothing(model):
+    skip_forests(model)
     result = fit(clone(model), np.insert(COUNTS, 5, 0, axis=1))
     if follows_features(model):
         assert not result[:, 5].any()
@@ -141,6 +169,7 @@ def test_an_empty_gene_stays_zero_and_changes_nothing(model):
 
 @pytest.mark.parametrize("copies", [np.arange(0, 100, 10), np.full(30, 7), np.full(5000, 7)])
 def test_identical_cells_get_identical_results(model, copies):
+    skip_forests(model)
     rows = np.append(np.arange(len(COUNTS)), copies)
     result = np.asarray(fit(model, COUNTS[rows], np.resize(LABELS, len(rows))))
     assert np.isfinite(result).all()
@@ -172,12 +201,13 @@ def test_nothing_else_is_touched(model, capfd):
 
 def test_verbose_shows_progress(model, capsys):
     fit(model.set_params(verbose=True), COUNTS)
-    assert "Neighbours" in capsys.readouterr().err
+    assert re.search("Neighbours|Trees|EM steps", capsys.readouterr().err)
 
 
 def test_a_fitted_estimator_pickles_clones_and_prints(model):
     expected = fit(model, COUNTS)
-    assert repr(model) == f"{type(model).__name__}()"
+    assert repr(type(model)()) == f"{type(model).__name__}()"
+    assert repr(model) == repr(clone(model))
     assert_array_equal(fit(pickle.loads(pickle.dumps(model)), COUNTS), expected)
     assert not hasattr(clone(model), "n_features_in_")
 
@@ -210,6 +240,8 @@ def test_new_cells_are_matched_by_gene_name(model):
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("container", [named, lambda X: anndata.AnnData(named(X))])
 def test_a_missing_value_is_located(model, container, value):
+    if isinstance(model, iso.RFPHATE) and container is named and np.isnan(value):
+        pytest.skip("its tables may have gaps")
     X = COUNTS.copy()
     X[17, 3] = X[30, 1] = value
     with pytest.raises(ValueError, match=r"2 NaN or infinite values.*'c17'.*'g3'"):
@@ -218,27 +250,35 @@ def test_a_missing_value_is_located(model, container, value):
 
 @pytest.mark.parametrize("shape", [(2, 5), (3, 5), (4, 5), (40, 1)])
 def test_defaults_adapt_to_tiny_data(model, shape):
-    X = np.random.default_rng(0).permutation(200)[: np.prod(shape)].reshape(shape) + 1
+    X = np.random.default_rng(0).permutation(99)[: np.prod(shape)].reshape(shape) + 1
     result = np.asarray(fit(model, X, np.arange(len(X)) % 2))
     assert len(result) == len(X)
     assert np.isfinite(result).all()
 
 
 @pytest.mark.parametrize(
-    ("X", "settings", "message"),
+    ("X", "message"),
     [
-        (COUNTS[:1], {}, "1 sample|1 class"),
-        (COUNTS[0], {}, "table of cells by features"),
-        (COUNTS[118:130], {"knn": 30}, "knn=30 needs at least 31"),
-        (named(COUNTS).assign(kind="T"), {}, "these columns do not: 'kind'"),
+        (COUNTS[:1], "1 sample|1 class"),
+        (COUNTS[0], "table of cells by features"),
+        (named(COUNTS).assign(kind="T"), "these columns do not: 'kind'"),
     ],
 )
-def test_impossible_input_is_named(model, X, settings, message):
+def test_impossible_input_is_named(model, X, message):
+    if isinstance(model, iso.RFPHATE) and isinstance(X, pd.DataFrame):
+        pytest.skip("its tables may hold text")
     with pytest.raises(ValueError, match=message):
-        fit(model.set_params(**settings), X, np.arange(len(X)) % 2)
+        fit(model, X, np.arange(len(X)) % 2)
 
 
-def test_every_setting_is_checked(model):
+def test_too_many_neighbours_are_named(on_graph):
+    with pytest.raises(ValueError, match="knn=30 needs at least 31"):
+        fit(on_graph.set_params(knn=30), COUNTS[118:130], np.arange(12) % 2)
+
+
+@pytest.mark.parametrize("kind", find_estimators())
+def test_every_setting_is_checked(kind):
+    model = build(kind)
     for name, default in model.get_params().items():
         if name != "verbose":
             nonsense = "euclid" if name.endswith("_dist") else "nonsense"
@@ -247,9 +287,8 @@ def test_every_setting_is_checked(model):
             assert getattr(model, name) == default
 
 
-def test_a_setting_that_cannot_act_on_a_built_graph_is_refused(model):
-    graph = iso.Graph.from_data(COUNTS)
-    model.set_params(knn=9)
+def test_a_setting_that_cannot_act_on_a_built_graph_is_refused(on_graph):
+    graph, model = iso.Graph.from_data(COUNTS), on_graph.set_params(knn=9)
     takes_values = "graph" in inspect.signature(model.fit).parameters
     with pytest.raises(ValueError, match="knn=9 cannot act"):
         model.fit(COUNTS, graph=graph) if takes_values else model.fit(graph, LABELS)
@@ -260,7 +299,9 @@ def test_sparse_input_is_never_made_dense(model):
     X = sparse.random_array(shape, density=0.002, format="csr", dtype=np.float32, rng=rng)
     X.data = np.ceil(3 * X.data)
     tracemalloc.start()
-    model.set_params(n_pca=5, n_jobs=2).fit(X, np.arange(3000) % 2)
+    quick = {"n_pca": 5, "tree_params": {"max_depth": 4}, "n_jobs": 2}
+    model.set_params(**{name: quick[name] for name in quick.keys() & model.get_params()})
+    model.fit(X, np.arange(3000) % 2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.7 * 4 * np.prod(shape)
@@ -274,5 +315,9 @@ def test_a_saved_model_gives_identical_results(model, container, tmp_path):
     method = "transform" if hasattr(model, "transform") else "predict"
     assert_array_equal(getattr(loaded, method)(new), getattr(model, method)(new))
     assert loaded.get_params() == model.get_params()
-    for name in (name for name in vars(model) if name.endswith("_") and name != "graph_"):
+    for name in (
+        name
+        for name in vars(model)
+        if name.endswith("_") and name not in ("graph_", "dropout_curve_")
+    ):
         assert_array_equal(getattr(loaded, name), getattr(model, name))

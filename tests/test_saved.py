@@ -31,6 +31,12 @@ def models():
         "CountDenoiser": iso.CountDenoiser(n_pca=4).fit(OLD),
         "MELD": iso.MELD(n_pca=4).fit(OLD, LABELS),
         "VertexFrequencyCluster": iso.VertexFrequencyCluster(3, n_pca=4).fit(OLD, LABELS),
+        "ZIFA": iso.ZIFA().fit(OLD),
+        "ZIMM": iso.ZIMM(2).fit(OLD),
+        "MMF": iso.MMF(matrix="correlation").fit(OLD),
+        "RFPHATE": iso.RFPHATE(n_estimators=20).fit(OLD, LABELS),
+        "DIG": iso.DIG(window=3, stride=2, n_bins=2).fit(OLD),
+        "DIG-fisher": iso.DIG(window=4, stride=2, distance="fisher").fit(OLD.iloc[:, :2]),
         "Atlas": iso.pipeline.Atlas.from_result(
             iso.pipeline.run(cells, condition="condition", n_pca=4)
         ),
@@ -42,6 +48,8 @@ def apply(model):
         cells = iso.datasets.tree(len(NEW), 12)
         cells.X, cells.var_names = NEW.to_numpy(), NEW.columns
         return model.place(cells).obsm["X_phate"]
+    if isinstance(model, iso.DIG):
+        return model.transform(COUNTS[1::2].iloc[:8, : model.n_features_in_])
     return np.asarray((getattr(model, "transform", None) or model.predict)(NEW))
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         datasets,
         denoise,
         embed,
+        factor,
         graph,
         inference,
         information,
@@ -28,14 +29,20 @@ if TYPE_CHECKING:
     )
     from isotherm.compare import MELD, VertexFrequencyCluster
     from isotherm.denoise import MAGIC, CountDenoiser
-    from isotherm.embed import PHATE, DiffusionMap
+    from isotherm.embed import DIG, PHATE, RFPHATE, DiffusionMap
+    from isotherm.factor import MMF, ZIFA, ZIMM
     from isotherm.graph import Graph, Neighbors
     from isotherm.io import load, read, save
 
 __all__ = [
+    "DIG",
     "MAGIC",
     "MELD",
+    "MMF",
     "PHATE",
+    "RFPHATE",
+    "ZIFA",
+    "ZIMM",
     "CountDenoiser",
     "DiffusionMap",
     "Graph",
@@ -47,6 +54,7 @@ __all__ = [
     "datasets",
     "denoise",
     "embed",
+    "factor",
     "graph",
     "inference",
     "information",
@@ -63,13 +71,18 @@ __all__ = [
 
 _HOMES = {
     "CountDenoiser": "denoise",
+    "DIG": "embed",
     "DiffusionMap": "embed",
     "Graph": "graph",
     "MAGIC": "denoise",
     "MELD": "compare",
+    "MMF": "factor",
     "Neighbors": "graph",
     "PHATE": "embed",
+    "RFPHATE": "embed",
     "VertexFrequencyCluster": "compare",
+    "ZIFA": "factor",
+    "ZIMM": "factor",
     "load": "io",
     "read": "io",
     "save": "io",

@@ -43,13 +43,17 @@ class Source:
             if self.layer is not None or self.genes is not None:
                 raise ValueError("use_rep defines the graph by itself: leave out layer and genes.")
             return representation(adata, self.use_rep)
-        matrix, genes = values(adata, self.layer), self.genes
+        return values(adata, self.layer).columns(self.positions(adata))
+
+    def positions(self, adata: AnnData) -> np.ndarray:
+        """Where the chosen genes stand."""
+        genes = self.genes
         if genes is None and VARIABLE in adata.var and is_ours(adata, VARIABLE):
             genes = VARIABLE
         if isinstance(genes, str) and genes in adata.var:
             genes = adata.var[genes].to_numpy()
         chosen = gene_columns(adata) if genes is None else find_genes(adata, genes)
-        return matrix.columns(np.unique(chosen))
+        return np.unique(chosen)
 
     def batches(self, adata: AnnData) -> pd.Categorical | None:
         """Each cell's batch."""

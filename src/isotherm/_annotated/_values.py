@@ -52,6 +52,19 @@ def normalized(adata: AnnData, measured: Matrix, target_sum: float | None) -> Ma
     )
 
 
+def log_values(adata: AnnData, layer: str | None) -> Matrix:
+    """A named layer as it is; else what was measured, as log2(1 + x) at equal size if it is not."""
+    if layer is not None:
+        return values(adata, layer)
+    made = adata.uns[NORMALIZED] if is_ours(adata, NORMALIZED) else None
+    matrix = values(adata, None)
+    if made is None and counts.describe_values(matrix) != "transformed":
+        matrix = normalized(adata, matrix, None)
+    elif made is None or not made["is_root"]:
+        return matrix
+    return counts.log_of_roots(matrix).named(adata.obs_names, adata.var_names)
+
+
 def as_layer(matrix: Matrix, source: Any) -> Any:
     """New values in the kind of container that holds their source."""
     if not isinstance(matrix, Stream) or isinstance(source, Stream):

@@ -17,13 +17,20 @@ from isotherm.core._compiled import compiled
 from isotherm.core._containers import as_stream, in_memory, stream_group, to_dask
 from isotherm.core._csr import as_csr, components, csr_rows, stack_rows
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
+from isotherm.core._estimator import Estimator
 from isotherm.core._groups import group_means, members, number_by_size
-from isotherm.core._input import as_matrix
+from isotherm.core._input import as_matrix, as_square
 from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_norms
 from isotherm.core._matrix import Matrix, panels
 from isotherm.core._names import align, as_labels, positions_of
-from isotherm.core._pca import Projection, pca
-from isotherm.core._products import aligned_copy, aligned_empty, sparse_product, symmetric_product
+from isotherm.core._pca import Projection, pca, scatter_matrix
+from isotherm.core._products import (
+    WideRows,
+    aligned_copy,
+    aligned_empty,
+    sparse_product,
+    symmetric_product,
+)
 from isotherm.core._scratch import (
     Scratch,
     check_scratch,
@@ -46,11 +53,13 @@ from isotherm.core._work import blocks, each, imap, n_threads, progress, team, w
 
 __all__ = [
     "Deferred",
+    "Estimator",
     "Matrix",
     "Projection",
     "RandomState",
     "Scratch",
     "Stream",
+    "WideRows",
     "align",
     "aligned_copy",
     "aligned_empty",
@@ -59,6 +68,7 @@ __all__ = [
     "as_labels",
     "as_matrix",
     "as_seed",
+    "as_square",
     "as_stream",
     "blocks",
     "check_choice",
@@ -98,6 +108,7 @@ __all__ = [
     "progress",
     "scale_both",
     "scale_rows",
+    "scatter_matrix",
     "scratch_in",
     "sparse_product",
     "squared_norms",

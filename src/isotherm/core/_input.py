@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from isotherm.core._checks import check_memory, check_sparse, examples
 from isotherm.core._containers import as_stream
 from isotherm.core._matrix import Matrix
+from isotherm.core._names import align
 from isotherm.core._stream import Stream
 
 
@@ -29,6 +30,18 @@ def as_matrix(X: Any, name: str = "X", names: tuple[Any, Any] = (None, None)) ->
         _ = checked.summary  # found before it is renamed, so that the AnnData's own stream has it
         return check_finite(checked.named(row_names, column_names), name)
     return check_finite(Matrix(_as_floats(X, name), row_names, column_names), name)
+
+
+def as_square(X: Any, what: str) -> Matrix:
+    """Check a square matrix, and put its columns in the order of its rows."""
+    matrix = as_matrix(X, what)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{what} must be square, but has shape {matrix.shape}.")
+    rows, columns = matrix.row_names, matrix.column_names
+    if rows is None or columns is None or not rows.isin(columns).all():
+        return matrix
+    matched = matrix.columns(np.arange(len(rows))[align(columns, rows, f"the columns of {what}")])
+    return matched.named(rows, rows) if matched is not matrix else matrix
 
 
 def _checked(stream: Stream, name: str) -> Matrix:

@@ -70,6 +70,11 @@ def pca(matrix: Matrix, n_components: int, seed: int = 0) -> Projection:
     return Projection(summary.means, axes * fix_signs(axes), squares[real] / max(1, n - 1))
 
 
+def scatter_matrix(matrix: Matrix) -> np.ndarray:
+    """(X - mean)' (X - mean) in float64, summed over row blocks."""
+    return _Centered(matrix, matrix.summary.means, np.float64).gram()
+
+
 def _start_block(variances: np.ndarray, varies: np.ndarray, seed: int) -> np.ndarray:
     """Random vectors dealt to features by rank of variance, so their order changes nothing."""
     start = np.empty((len(variances), _KRYLOV_WIDTH))

@@ -1,6 +1,7 @@
 """Matrix products on threads."""
 
 import math
+from copy import copy
 from itertools import pairwise
 from typing import Any
 
@@ -25,9 +26,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 def aligned_copy(values: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A copy in C order; see `aligned_empty`."""
-    copy = aligned_empty(values.shape, np.dtype(dtype or values.dtype))
-    copy[:] = values
-    return copy
+    aligned = aligned_empty(values.shape, np.dtype(dtype or values.dtype))
+    aligned[:] = values
+    return aligned
 
 
 def sparse_product(
@@ -77,15 +78,22 @@ def symmetric_product(left: np.ndarray, right: np.ndarray, flush_below: float = 
 class WideRows:
     """A block of long, sorted CSR rows, multiplied by tiles of columns that stay in cache."""
 
-    def __init__(self, matrix: Any, dtype: Any) -> None:
-        starts, self._columns, values = csr_rows(matrix, slice(None))
+    def __init__(self, matrix: Any, dtype: Any, values: np.ndarray | None = None) -> None:
+        starts, self._columns, stored = csr_rows(matrix, slice(None))
+        values = stored if values is None else values
         self._values, width = np.ascontiguousarray(values, dtype), matrix.shape[1]
         n_tiles = min(width / _TILE_COLUMNS, len(values) / len(starts) / _TILE_ENTRIES)
         edges = np.linspace(0, width, 2 + int(n_tiles)).astype(np.int64)
         self._cuts = np.empty((len(edges), len(starts) - 1), np.int64)
         _cut(starts, self._columns, edges, self._cuts)
 
-    def product(self, dense: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    def revalued(self, values: np.ndarray) -> "WideRows":
+        """The same places, holding other values of the same type."""
+        twin = copy(self)
+        twin._values = values
+        return twin
+
+    def product(self, dense: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
         """The product rows @ dense, less `shift`."""
         dense = np.ascontiguousarray(dense, self._values.dtype)
         out = aligned_empty((self._cuts.shape[1], dense.shape[1]), dense.dtype)

@@ -1,5 +1,6 @@
 """Library sizes, the square-root transform, and variable genes."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -107,19 +108,48 @@ def normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None
     >>> normalize([[9, 16], [50, 0]], target_sum=25).tolist()
     [[3.0, 4.0], [5.0, 0.0]]
     """
-    check_number("target_sum", target_sum, exclusive=True, also=[None])
     matrix = as_matrix(counts, "counts")
+    return _as_given(_scaled_roots(matrix, target_sum, genes), matrix, counts)
+
+
+def log_normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None) -> Any:
+    """As `normalize`, with log2(1 + x) for the square root. `ZIFA` and `ZIMM` take this scale.
+
+    Examples
+    --------
+    >>> log_normalize([[2, 6], [4, 0]], target_sum=4).round(2)[0].tolist()
+    [1.0, 2.0]
+    """
+    matrix = as_matrix(counts, "counts")
+    return _as_given(log_of_roots(_scaled_roots(matrix, target_sum, genes)), matrix, counts)
+
+
+def log_of_roots(roots: Matrix) -> Matrix:
+    """From the scale of `normalize` to that of `log_normalize`."""
+    return roots.revalued(_logs)
+
+
+def _logs(block: Matrix) -> np.ndarray:
+    return np.log1p(block.stored**2) / math.log(2)
+
+
+def _scaled_roots(matrix: Matrix, target_sum: float | None, genes: Any) -> Matrix:
+    check_number("target_sum", target_sum, exclusive=True, also=[None])
     chosen = None if genes is None else positions_of(genes, matrix.column_names, matrix.shape[1])
     _check_non_negative(matrix)
     totals = library_sizes(matrix if chosen is None else matrix.columns(chosen))
-    roots = root_counts(matrix, totals, target_sum or float(np.median(totals)))
-    if isinstance(roots, Stream):
-        named = roots.named(matrix.row_names, matrix.column_names)
-        return to_dask(roots) if hasattr(counts, "dask") else named
+    return root_counts(matrix, totals, target_sum or float(np.median(totals)))
+
+
+def _as_given(result: Matrix, matrix: Matrix, counts: Any) -> Any:
+    """New values in the container, and with the names, of the user's counts."""
+    if isinstance(result, Stream):
+        named = result.named(matrix.row_names, matrix.column_names)
+        return to_dask(result) if hasattr(counts, "dask") else named
     if not matrix.is_sparse:
-        return matrix.label(roots.values)
+        return matrix.label(result.values)
     container = sparse.csr_array if isinstance(counts, sparse.sparray) else sparse.csr_matrix
-    values = roots.values
+    values = result.values
     return container((values.data, values.indices.copy(), values.indptr.copy()), values.shape)
 
 

@@ -1,14 +1,20 @@
 """Maps of high-dimensional data, and scores of how faithful they are."""
 
 from isotherm.embed._diffusion_map import DiffusionMap, spectral_layout
+from isotherm.embed._dig import DIG
+from isotherm.embed._forest import forest_proximities
 from isotherm.embed._novelty import novelty
 from isotherm.embed._phate import PHATE
 from isotherm.embed._quality import demap, mixing, purity, trustworthiness
+from isotherm.embed._rfphate import RFPHATE
 
 __all__ = [
+    "DIG",
     "PHATE",
+    "RFPHATE",
     "DiffusionMap",
     "demap",
+    "forest_proximities",
     "mixing",
     "novelty",
     "purity",

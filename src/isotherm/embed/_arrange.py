@@ -62,3 +62,17 @@ def _places(gaps: np.ndarray, radii: np.ndarray, maps: np.ndarray) -> np.ndarray
             break
         places += pushes.sum(axis=1)[:, None] * places - pushes @ places
     return places * max(1, (squareform(needed) / pdist(places)).max())
+
+
+def upright(positions: np.ndarray) -> np.ndarray:
+    """Centre, turn to principal axes with the longer tails positive, and scale to radius 1."""
+    center, turn = upright_frame(positions)
+    return (positions - center) @ turn
+
+
+def upright_frame(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shift and the matrix of `upright`."""
+    positions = positions - (center := positions.mean(axis=0))
+    turn = np.linalg.eigh(positions.T @ positions)[1][:, ::-1]
+    signs = np.where(((positions @ turn) ** 3).sum(axis=0) < 0, -1, 1)
+    return center, turn * signs / (np.linalg.norm(positions) / np.sqrt(len(positions)) or 1)

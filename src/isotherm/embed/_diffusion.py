@@ -1,12 +1,13 @@
-"""Powers of the random walk, and how many steps of it to take."""
+"""Powers of the random walk, how many steps of it to take, and distances between its ends."""
 
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from sklearn.metrics import pairwise_distances
 
-from isotherm.core import symmetric_product
+from isotherm.core import check_memory, symmetric_product
 
 FLOOR = 1e-7
 """Probabilities below this look alike in the log potential."""
@@ -95,6 +96,24 @@ class Walk:
         return Spread(self._t, modes, np.count_nonzero(flat < FLOOR) / flat.size)
 
 
+def check_walk_fits(n_landmarks: int) -> None:
+    """Refuse a walk whose dense powers cannot be held."""
+    what = f"Diffusion between {n_landmarks:,} cells or landmarks"
+    check_memory(48 * n_landmarks**2, what, "Use n_landmark=2000.")
+
+
+def walk_on(
+    kernel: np.ndarray, t: int | str, *, exact: bool
+) -> tuple[np.ndarray, int, list[Spread]]:
+    """Where the walk ends, its length, and for t="auto" the search for that length."""
+    dtype = np.float64 if exact or kernel.shape[0] <= 500 else np.float32
+    dense = np.divide(kernel, kernel.max(), out=np.empty(kernel.shape, dtype))
+    if t == "auto":
+        return Walk(dense).until_settled()
+    t = entropy_knee(dense / dense.sum(axis=1)[:, None]) if t == "knee" else int(t)
+    return Walk(dense).after(t), t, []
+
+
 def entropy_knee(operator: np.ndarray, t_max: int = 100) -> int:
     """The published diffusion time: the knee of the von Neumann entropy (Moon et al. 2019)."""
     weights = linalg.svdvals(operator.astype(np.float64)) ** np.arange(1, t_max + 1)[:, None]
@@ -118,9 +137,31 @@ def knee(curve: np.ndarray) -> int:
     )
 
 
-def potential(transitions: np.ndarray, gamma: float) -> np.ndarray:
-    """-log of the probabilities if gamma is 1, and otherwise their power (1 - gamma) / 2."""
+def potential(transitions: np.ndarray, gamma: float | str) -> np.ndarray:
+    """-log of the probabilities if gamma is 1, and otherwise their power (1 - gamma) / 2.
+
+    For "fisher" that is the root, which puts each row on a sphere of radius 2.
+    """
     if gamma == 1:
         return -np.log(transitions + FLOOR)
-    exponent = (1 - min(float(gamma), 0.99)) / 2
+    exponent = 0.5 if gamma == "fisher" else (1 - min(float(gamma), 0.99)) / 2
     return transitions**exponent / exponent
+
+
+def row_distances(potentials: np.ndarray, metric: Any, *, is_arc: bool = False) -> np.ndarray:
+    """Distances between rows, scaled to at most 1. With `is_arc`, along the sphere of radius 2."""
+    if len(potentials) == 1:
+        return np.zeros((1, 1))
+    if metric == "euclidean":
+        centered = potentials - potentials.mean(axis=0)
+        distances = symmetric_product(centered, centered)
+        halves = distances.diagonal() / 2
+        distances -= halves
+        distances -= halves[:, None]
+        np.sqrt(np.abs(distances, out=distances), out=distances)  # the chord over √2
+    else:
+        distances = np.nan_to_num(pairwise_distances(potentials, metric=metric))
+    if is_arc:
+        distances = np.arcsin(distances / 8**0.5)
+    distances /= distances.max() or 1
+    return distances

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.metrics import pairwise_distances
 from sklearn.utils.validation import check_is_fitted
 
 from isotherm.core import (
@@ -19,12 +18,11 @@ from isotherm.core import (
     k_clusters,
     number_by_size,
     sparse_product,
-    symmetric_product,
     working,
 )
-from isotherm.embed._arrange import MOST_COMPONENTS, arrange
+from isotherm.embed._arrange import MOST_COMPONENTS, arrange, upright
 from isotherm.embed._clusters import natural_clusters, principal_scores
-from isotherm.embed._diffusion import Spread, Walk, entropy_knee, potential
+from isotherm.embed._diffusion import Spread, check_walk_fits, potential, row_distances, walk_on
 from isotherm.embed._mds import classical_mds, nonmetric_mds, sgd_mds, smacof
 from isotherm.graph import Graph, GraphEstimator, check_metric, find_landmarks
 
@@ -53,6 +51,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         separate clusters remain. "knee" is the published rule.
     gamma
         From -1 to 1: 1 is the log potential, 0 the square root, -1 the probabilities themselves.
+        "fisher" is the geodesic between the walks' distributions, 2 arccos Σ √(p q).
     mds
         "classic", "metric" or "nonmetric".
     mds_dist
@@ -102,7 +101,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         knn_dist: Any = "euclidean",
         n_landmark: int | None = 2000,
         t: int | str = "auto",
-        gamma: float = 1,
+        gamma: float | str = 1,
         mds: str = "metric",
         mds_dist: Any = "euclidean",
         mds_solver: str = "smacof",
@@ -134,16 +133,18 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         seed = self._seed()
         with working(self.n_jobs, self.verbose):
             if self.n_landmark is None and hasattr(X, "shape"):
-                _check_fits(X.shape[0])
+                check_walk_fits(X.shape[0])
             graph = self._build_graph(X, seed)
             kernel, transitions, components = self._coarsen(graph, seed)
             spans = list(pairwise([0, *np.bincount(components).cumsum()]))
-            walks = [self._walk(kernel[a:b, a:b]) for a, b in spans]
+            walks = [
+                walk_on(kernel[a:b, a:b], self.t, exact=self.n_landmark is None) for a, b in spans
+            ]
             potentials = [potential(ends, self.gamma) for ends, _, _ in walks]
             maps = np.vstack([self._scale(part, seed) for part in potentials])
             points = None if graph.neighbors is None else graph.neighbors.points
             positions = arrange(sparse_product(transitions, maps), graph.node_components, points)
-        self._positions = _upright(positions)
+        self._positions = upright(positions)
         self._transitions, self._potentials, self._fit_seed = transitions, potentials, seed
         self._unreached = float(potential(np.zeros(1), self.gamma)[0])
         self._n_features_out = self.n_components
@@ -209,7 +210,9 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         check_integer("n_components", self.n_components)
         check_integer("n_landmark", self.n_landmark, self.n_components + 1, also=[None])
         check_integer("t", self.t, also=["auto", "knee"])
-        check_number("gamma", self.gamma, -1, 1)
+        check_number("gamma", self.gamma, -1, 1, also=["fisher"])
+        if self.gamma == "fisher" and self.mds_dist != "euclidean":
+            raise ValueError("gamma='fisher' is a distance by itself: leave out mds_dist.")
         check_choice("mds", self.mds, ["classic", "metric", "nonmetric"])
         check_choice("mds_solver", self.mds_solver, ["smacof", "sgd"])
         check_choice("random_landmarking", self.random_landmarking, [False, True])
@@ -223,7 +226,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
                 f"The graph falls into {components.max() + 1:,} pieces, and a map can hold "
                 f"{MOST_COMPONENTS:,}. Raise knn, or lower decay."
             )
-        _check_fits(min(n, self.n_landmark or n))
+        check_walk_fits(min(n, self.n_landmark or n))
         if self.n_landmark is not None and n > self.n_landmark:
             found = find_landmarks(graph, self.n_landmark, seed, random=self.random_landmarking)
             return found.kernel, found.transitions, found.components
@@ -231,18 +234,9 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         own = sparse.csr_array((np.ones(n), np.argsort(order), np.arange(n + 1)))
         return graph.node_kernel[order][:, order].toarray(), own, components[order]
 
-    def _walk(self, kernel: np.ndarray) -> tuple[np.ndarray, int, list[Spread]]:
-        """Where the walk on one component ends, its length, and the search for that length."""
-        dtype = np.float64 if self.n_landmark is None or kernel.shape[0] <= 500 else np.float32
-        dense = np.divide(kernel, kernel.max(), out=np.empty(kernel.shape, dtype))
-        if self.t == "auto":
-            return Walk(dense).until_settled()
-        t = entropy_knee(dense / dense.sum(axis=1)[:, None]) if self.t == "knee" else int(self.t)
-        return Walk(dense).after(t), t, []
-
     def _scale(self, potentials: np.ndarray, seed: int) -> np.ndarray:
         """Lay out one component's landmarks."""
-        distances = _distances(potentials, self.mds_dist)
+        distances = row_distances(potentials, self.mds_dist, is_arc=self.gamma == "fisher")
         points = classical_mds(distances, self.n_components)
         if self.mds == "classic":
             return points
@@ -253,33 +247,3 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
     def _whole_potential(self) -> np.ndarray:
         parts = [part - self._unreached for part in self._potentials]
         return linalg.block_diag(*parts) + self._unreached
-
-
-def _check_fits(n_landmarks: int) -> None:
-    what = f"Diffusion between {n_landmarks:,} cells or landmarks"
-    check_memory(48 * n_landmarks**2, what, "Use n_landmark=2000.")
-
-
-def _distances(potentials: np.ndarray, metric: Any) -> np.ndarray:
-    """Distances between rows, scaled to at most 1."""
-    if len(potentials) == 1:
-        return np.zeros((1, 1))
-    if metric == "euclidean":
-        centered = potentials - potentials.mean(axis=0)
-        distances = symmetric_product(centered, centered)
-        halves = distances.diagonal() / 2
-        distances -= halves
-        distances -= halves[:, None]
-        np.sqrt(np.abs(distances, out=distances), out=distances)
-    else:
-        distances = np.nan_to_num(pairwise_distances(potentials, metric=metric))
-    distances /= distances.max() or 1
-    return distances
-
-
-def _upright(positions: np.ndarray) -> np.ndarray:
-    """Centre, turn to principal axes with the longer tails positive, and scale to radius 1."""
-    positions = positions - positions.mean(axis=0)
-    positions = positions @ np.linalg.eigh(positions.T @ positions)[1][:, ::-1]
-    positions *= np.where((positions**3).sum(axis=0) < 0, -1, 1)
-    return positions / (np.linalg.norm(positions) / np.sqrt(len(positions)) or 1)

@@ -4,29 +4,24 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
-import numpy as np
-from sklearn.base import BaseEstimator
+import pandas as pd
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from isotherm.core import Matrix, RandomState, align, as_matrix, as_seed
+from isotherm.core import Estimator, Matrix, as_matrix
 from isotherm.graph._graph import Graph
 from isotherm.graph._kernel import Kernel
 from isotherm.graph._neighbors import Neighbors, Space
 from isotherm.graph._precomputed import PRECOMPUTED
 
 
-class GraphEstimator(BaseEstimator):
-    """Turns data, `Neighbors` or a `Graph` into `graph_`, and checks new cells against the fit."""
+class GraphEstimator(Estimator):
+    """Turns data, `Neighbors` or a `Graph` into `graph_`."""
 
     knn: int | None
     decay: float | None
     knn_max: int | None
     n_pca: int | None
     knn_dist: Any
-    n_jobs: int | None
-    random_state: RandomState
-    verbose: bool | int | None
     graph_: Graph
 
     def __sklearn_tags__(self) -> Tags:
@@ -94,23 +89,7 @@ class GraphEstimator(BaseEstimator):
         self._input = space or graph.space
         self.graph_ = graph
         self.knn_ = None if graph.settings is None else graph.settings.knn
-        self.n_features_in_ = self._input.n_features
-        self.__dict__.pop("feature_names_in_", None)
-        if self._input.features is not None and self._input.features.inferred_type == "string":
-            self.feature_names_in_ = self._input.features.to_numpy(dtype=object)
+        self._publish_features(self._input.n_features)
 
-    def _new_cells(self, X: Any) -> Matrix:
-        """Check new input, with its features matched to the fit's by name."""
-        check_is_fitted(self)
-        matrix = as_matrix(X)
-        order = align(matrix.column_names, self._input.features, "X", "feature")
-        matrix = matrix.columns(np.arange(matrix.shape[1])[order])
-        if matrix.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {matrix.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return matrix
-
-    def _seed(self) -> int:
-        return as_seed(self.random_state)
+    def _feature_names(self) -> pd.Index | None:
+        return self._input.features

@@ -5,22 +5,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from isotherm.core import Matrix, align, as_matrix, imap, in_memory
+from isotherm.core import Matrix, as_square, imap, in_memory
 
 PRECOMPUTED = ("precomputed", "precomputed_distance", "precomputed_affinity")
 
 
 def as_pairwise(X: Any, what: str) -> Matrix:
     """Check a square, non-negative matrix, and put its columns in the order of its rows."""
-    matrix = as_matrix(X, what)
-    if matrix.shape[0] != matrix.shape[1]:
-        raise ValueError(f"{what} must be square, but has shape {matrix.shape}.")
-    check_non_negative(matrix, what)
-    rows, columns = matrix.row_names, matrix.column_names
-    if rows is None or columns is None or not rows.isin(columns).all():
-        return matrix
-    matched = matrix.columns(np.arange(len(rows))[align(columns, rows, f"the columns of {what}")])
-    return matched.named(rows, rows) if matched is not matrix else matrix
+    check_non_negative(matrix := as_square(X, what), what)
+    return matrix
 
 
 def check_non_negative(matrix: Matrix, what: str) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from datetime import timezone
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -20,18 +21,35 @@ CLASSES = {
     "CountDenoiser.Reader": "denoise._counts._Reader",
     "CountDenoiser.Scales": "denoise._blend.Scales",
     "CountDenoiser.Splitter": "denoise._molecules.Splitter",
+    "DIG": "embed._dig.DIG",
+    "DIG.Covariances": "embed._window_features.Covariances",
+    "DIG.Gaussian": "embed._window_distances.Gaussian",
+    "DIG.Histograms": "embed._window_features.Histograms",
+    "DIG.Mahalanobis": "embed._window_distances.Mahalanobis",
     "DiffusionMap": "embed._diffusion_map.DiffusionMap",
+    "DropoutCurve": "factor._dropout.DropoutCurve",
     "Graph": "graph._graph.Graph",
     "Kernel": "graph._kernel.Kernel",
     "MAGIC": "denoise._magic.MAGIC",
     "MELD": "compare._meld.MELD",
+    "MMF": "factor._mmf.MMF",
+    "MMF.Levels": "factor._levels.Levels",
     "Matrix": "core._matrix.Matrix",
     "Neighbors": "graph._neighbors.Neighbors",
     "PHATE": "embed._phate.PHATE",
     "Projection": "core._pca.Projection",
+    "RFPHATE": "embed._rfphate.RFPHATE",
+    "RFPHATE.Columns": "embed._columns.Columns",
+    "RFPHATE.Forest": "embed._forest.Forest",
+    "RFPHATE.Targets": "embed._targets.Targets",
+    "RFPHATE.Trees": "embed._trees.Trees",
     "Recipe": "pipeline._recipe.Recipe",
     "Space": "graph._neighbors.Space",
     "VertexFrequencyCluster": "compare._vertex_frequency.VertexFrequencyCluster",
+    "ZIFA": "factor._zifa.ZIFA",
+    "ZIFA.Factors": "factor._zifa.Factors",
+    "ZIMM": "factor._zimm.ZIMM",
+    "ZIMM.Mixture": "factor._zimm.Mixture",
 }
 _CACHES = ("_searched",)
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -121,6 +139,8 @@ def _split_pandas(value: Any) -> tuple[Any, ...]:
             return "Categorical", value.codes, value.categories, value.ordered
         case pd.arrays.IntervalArray():
             return "Intervals", value.left, value.right, value.closed
+        case pd.arrays.DatetimeArray() if value.tz is not None:
+            return "Zoned", value.tz_convert(None).to_numpy(), _zone(value.tz)
         case pd.api.extensions.ExtensionArray() if value.dtype.kind in "iufbOU":
             kind = None if isinstance(value.dtype, pd.StringDtype) else value.dtype.name
             return "Nullable", value.to_numpy(object, na_value=None), kind
@@ -128,6 +148,12 @@ def _split_pandas(value: Any) -> tuple[Any, ...]:
         f"{value!r} cannot be saved, since a file holds data and no code. Name a metric instead of "
         "passing a function, and give labels as text or numbers."
     )
+
+
+def _zone(zone: Any) -> str:
+    """A name that can be read back. Times in a zone without one are kept in UTC."""
+    is_named = hasattr(zone, "key") or hasattr(zone, "zone") or isinstance(zone, timezone)
+    return str(zone) if is_named else "UTC"
 
 
 def decode(root: Any, items: list[list[Any]], read_array: Callable[[int], np.ndarray]) -> Any:
@@ -195,5 +221,6 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "Index": lambda values, name: pd.Index(values, values.dtype, name=name, tupleize_cols=False),
     "Categorical": pd.Categorical.from_codes,
     "Intervals": pd.arrays.IntervalArray.from_arrays,
+    "Zoned": lambda times, zone: pd.DatetimeIndex(times, tz="UTC").tz_convert(zone).array,
     "Nullable": lambda values, kind: pd.Series(values, dtype=kind).array,
 }

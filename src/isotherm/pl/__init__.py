@@ -4,6 +4,7 @@ from isotherm.pl._dependence import drevi
 from isotherm.pl._diagnostics import cells_per_sample, denoising_error, diffusion_time
 from isotherm.pl._groups import abundance_by_group, proportions
 from isotherm.pl._maps import abundance, contrast_of, embedding, meld, phate
+from isotherm.pl._models import dropout_curve, hierarchy, importances, time_course
 from isotherm.pl._overview import overview
 from isotherm.pl._signals import filter_response, signal, spectrum, velocity
 from isotherm.pl._style import label_colors
@@ -17,9 +18,12 @@ __all__ = [
     "denoising_error",
     "diffusion_time",
     "drevi",
+    "dropout_curve",
     "embedding",
     "filter_response",
     "gene_trends",
+    "hierarchy",
+    "importances",
     "label_colors",
     "meld",
     "overview",
@@ -27,5 +31,6 @@ __all__ = [
     "proportions",
     "signal",
     "spectrum",
+    "time_course",
     "velocity",
 ]

@@ -1,13 +1,15 @@
 """Analyses of an AnnData.
 
-Each function works in place and returns None or, with `copy=True`, returns a changed copy.
+Each function works in place and returns None or, with `copy=True`, returns a changed copy;
+`dig` alone returns a new AnnData, of windows.
 The graph comes from `neighbors_key` (isotherm's or scanpy's), else `use_rep` or `layer`, else
 `pp.neighbors`; failing those, neighbours are found and kept for the next call. Settings are kept
 in `uns[key]["params"]`.
 """
 
 from isotherm.tl._compare import abundance_test, meld, vertex_frequency_cluster
-from isotherm.tl._embed import phate
+from isotherm.tl._embed import dig, phate, rfphate
+from isotherm.tl._factor import mmf, zifa, zimm
 from isotherm.tl._genes import differential_expression, dremi, markers
 from isotherm.tl._signals import (
     alignment_quality,
@@ -26,15 +28,20 @@ __all__ = [
     "branches",
     "differential_expression",
     "diffmap",
+    "dig",
     "dremi",
     "filter_signal",
     "markers",
     "meld",
+    "mmf",
     "phate",
     "pseudotime",
+    "rfphate",
     "smoothness",
     "spectral_cluster",
     "transfer_labels",
     "velocity",
     "vertex_frequency_cluster",
+    "zifa",
+    "zimm",
 ]
