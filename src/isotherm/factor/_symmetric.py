@@ -45,14 +45,14 @@ def symmetric_matrix(X: Any, kind: str) -> tuple[np.ndarray, pd.Index | None]:
 
 
 def group_profiles(X: Any, labels: Any) -> pd.DataFrame:
-    """Each group's mean row, less the mean of those. Rows without a label are left out.
+    """Each group's mean row. Rows without a label are left out.
 
     For the hierarchy of the groups, fit `MMF(matrix="correlation")` to its transpose.
 
     Examples
     --------
-    >>> group_profiles([[0, 1], [2, 1], [5, 3]], ["a", "a", "b"]).loc["b"].tolist()
-    [2.0, 1.0]
+    >>> group_profiles([[0, 1], [2, 1], [5, 3]], ["a", "a", "b"]).loc["a"].tolist()
+    [1.0, 1.0]
     """
     matrix = as_matrix(X)
     groups = as_labels(labels, matrix.shape[0], matrix.row_names, "labels", partial=True)
@@ -60,7 +60,7 @@ def group_profiles(X: Any, labels: Any) -> pd.DataFrame:
         raise ValueError(f"labels must hold at least 2 groups, not {size}.")
     sums = matrix.total(partial(_group_sums, size), groups.codes)
     means = sums / np.bincount(groups.codes[groups.codes >= 0])[:, None]
-    return pd.DataFrame(means - means.mean(axis=0), groups.categories, matrix.column_names)
+    return pd.DataFrame(means, groups.categories, matrix.column_names)
 
 
 def _group_sums(size: int, block: Matrix, codes: np.ndarray) -> np.ndarray:
