@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals
+.PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals benchmark-views
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -30,6 +30,10 @@ benchmark-scale: .venv/dask.installed
 benchmark-signals: .venv/test.installed
 	$(INSTALL) . harmonypy networkx pyamg pygsp
 	$(BIN)/python benchmarks/graph_signals.py $(ARGS)
+
+benchmark-views: .venv/test.installed
+	$(INSTALL) . edfio umap-learn
+	$(BIN)/python benchmarks/views.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -150,7 +150,7 @@ def test_a_label_of_whole_samples_is_not_read_from_their_quirks():
 
 def test_a_continuum_is_not_curled_up():
     points = np.random.default_rng(0).uniform(size=(600, 3))
-    maps = (quick(beta=beta).fit_transform(points, points[:, 2]) for beta in ("auto", 0.9))
+    maps = (iso.RFPHATE(beta=beta).fit_transform(points, points[:, 2]) for beta in ("auto", 0.9))
     found, curled = (np.corrcoef(pdist(x), pdist(points[:, 2:]))[0, 1] for x in maps)
     assert found > 0.85 > curled
 

@@ -67,6 +67,7 @@ def importances(
     ax = chart(ax, f"A tree's loss of {measure} when shuffled", "", len(values))
     ax.barh(range(len(values)), values, 0.7, color=_LINE)
     name_rows(ax, list(values.index))
+    ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set_title(f"Out-of-bag {measure} {score:.2f}", fontsize=11)
     return ax
 
