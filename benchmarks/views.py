@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from measure import resident_bytes
+from run import WORK, run_once, store
 from scipy.spatial.distance import cdist, pdist
 from scipy.stats import spearmanr
 from sklearn.cluster import KMeans
@@ -78,7 +79,9 @@ def zifa_large(options):
         X = make()
         (model, seconds), density = timed(partial(iso.ZIFA(10).fit, X)), X.nnz / np.prod(X.shape)
         case = f"ZIFA, 100,000 x 2,000, 10 factors, {name}, {density:.0%} non-zero"
-        row(case, f"{seconds:.1f} s, {model.n_iter_} steps", "", "")
+        store({"X": X}, WORK / "input")
+        theirs = f"{run_once('phate', WORK / 'input')['seconds']:.0f} s"
+        row(case, f"{seconds:.1f} s, {model.n_iter_} steps", "phate 2.0", theirs)
 
 
 def zimm(options):

@@ -259,3 +259,31 @@ def test_the_anndata_function_and_its_plot(tmp_path):
     windows.write_h5ad(tmp_path / "windows.h5ad")
     path = iso.pl.time_course(iso.read(tmp_path / "windows.h5ad"), "stage").lines[0].get_xydata()
     assert_allclose(path, np.insert(model.embedding_, 30, np.nan, axis=0))
+
+
+def test_restarting_times_need_their_recordings_named():
+    signal = iso.datasets.recording(2000, 2)
+    signal.obs = signal.obs.assign(
+        time=np.tile(np.arange(1000), 2), start=1.5, who=np.arange(2000) // 1000
+    )
+    with pytest.raises(ValueError, match="with recording="):
+        iso.tl.dig(signal, time="time")
+    windows = iso.tl.dig(signal, time="time", recording="who", window=50)
+    assert (windows.obs["start_input"] == 1.5).all()
+
+
+@pytest.mark.parametrize("spell", [pd.Index, lambda x: x.astype(str), lambda x: x.to_period("s")])
+def test_a_break_is_seen_in_times_of_any_type(spell):
+    times = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.r_[0:230, 10**7 : 10**7 + 200], "s")
+    windows = iso.DIG(window=100).fit(pd.DataFrame(SHORT[:430], spell(times))).windows_
+    assert windows["stretch"].tolist() == [0, 0, 1, 1]
+    assert windows["start_time"].tolist() == times[[0, 100, 230, 330]].tolist()
+
+
+def test_a_stray_short_recording_is_named_and_flat_arrays_are_recordings():
+    with pytest.raises(ValueError, match="Recording 1, of 4 samples"):
+        iso.DIG().fit([SHORT, SHORT[:4]])
+    model = iso.DIG(window=100).fit([SHORT[:500, 0], SHORT[500:800, 0]])
+    assert model.windows_["recording"].tolist() == [0] * 5 + [1] * 3
+    with pytest.raises(ValueError, match="out of order"):
+        model.per_window(pd.Series(SHORT[:800, 0])[::-1])

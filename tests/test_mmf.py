@@ -222,3 +222,13 @@ def test_groups_are_related_through_their_means():
     edges = cells.uns["mmf"]["edges"]
     ends = [GENES.var["position"][edges[end]].to_numpy() for end in ("feature", "wavelet")]
     assert np.sum(ends[0] ^ ends[1] == 1) == 8
+
+
+def test_one_loud_feature_does_not_hide_the_others_scores():
+    C = np.cov(np.random.default_rng(0).normal(size=(8, 50)) * np.r_[1e4, [1] * 7][:, None])
+    model = iso.MMF().fit(C)
+    assert_allclose(model.scores_, np.linalg.norm(C - model.approximation(), axis=1), atol=1e-6)
+
+
+def test_a_fit_smaller_than_k_grows_to_it():
+    assert iso.MMF(3).fit(NESTED[:2, :2]).add_features(NESTED).tuples_.shape == (14, 3)

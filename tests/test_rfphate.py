@@ -20,6 +20,7 @@ RNG = np.random.default_rng(0)
 X, NEW = RNG.normal(size=(150, 6)), RNG.normal(size=(30, 6))
 QUANTITY = X[:, 0] + X[:, 1] ** 2 + 0.3 * RNG.normal(size=150)
 CLASS = np.digitize(QUANTITY, [0.5, 2.5])
+DAYS = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(150) + 999 * (CLASS == 1), "D")
 
 
 def quick(**settings):
@@ -148,6 +149,45 @@ def test_a_label_of_whole_samples_is_not_read_from_their_quirks():
     assert quick().fit(cells, samples % 2, groups=samples).oob_score_ < 0.6
 
 
+@pytest.mark.parametrize("n_groups", [4, 6, 10])
+def test_a_few_groups_of_noise_do_not_separate(n_groups):
+    groups, noise = np.arange(300) % n_groups, np.random.default_rng(0).normal(size=(300, 10))
+    model = quick(n_estimators=100).fit(noise, groups % 2, groups)
+    assert model.oob_score_ == pytest.approx(0.5, abs=0.1)
+    assert abs(silhouette_score(model.embedding_, groups % 2)) < 0.05
+    with pytest.raises(ValueError, match="each class needs at least 2"):
+        model.fit(noise, groups == 0, groups)
+
+
+@pytest.mark.parametrize("n_copies", [3, 6, 12])
+def test_copied_rows_do_not_vouch_for_each_other(n_copies):
+    labels = np.random.default_rng(0).integers(2, size=150)
+    model = quick().fit(X.repeat(n_copies, axis=0), labels.repeat(n_copies))
+    assert model.oob_score_ < 0.62
+
+
+def test_a_level_is_known_in_any_type():
+    table = pd.DataFrame(X[:, 3:5]).assign(
+        k=pd.Categorical(CLASS), flag=pd.Categorical(X[:, 5] > 0)
+    )
+    y = (CLASS == 1) ^ (X[:, 5] > 0)
+    model, new = quick().fit(table, y), table.assign(**{"k": CLASS, "flag": X[:, 5] > 0})
+    for other in (new, new.astype(float), new.astype(str), new.to_numpy(float)):
+        assert_array_equal(model.predict(other), y)
+
+
+def test_dates_in_a_local_spelling_are_named():
+    dates = pd.date_range("2024-01-01", periods=150).strftime("%d/%m/%Y")
+    with pytest.raises(ValueError, match="'day' holds dates such as '01/01/2024'"):
+        quick().fit(pd.DataFrame({"day": dates}), CLASS)
+
+
+def test_a_forest_fitted_with_gaps_has_proximities():
+    gappy = np.where(X > 1.5, np.nan, X)
+    forest = RandomForestRegressor(40, oob_score=True, random_state=0).fit(gappy, QUANTITY)
+    assert_allclose(forest_proximities(forest, gappy, QUANTITY) @ QUANTITY, forest.oob_prediction_)
+
+
 def test_a_continuum_is_not_curled_up():
     points = np.random.default_rng(0).uniform(size=(600, 3))
     maps = (iso.RFPHATE(beta=beta).fit_transform(points, points[:, 2]) for beta in ("auto", 0.9))
@@ -200,6 +240,11 @@ def test_importance_is_the_loss_of_a_shuffle():
         np.where(CLASS == 1, np.nan, X[:, 5]),
         pd.array(np.where(CLASS == 1, None, True), "boolean"),
         pd.Timestamp("2024-01-01", tz="Europe/Paris") + pd.to_timedelta(1 * (CLASS == 1), "s"),
+        DAYS.date,
+        DAYS.to_period("D"),
+        DAYS.strftime("%Y-%m-%d"),
+        [f"{x:,}" for x in 990 * np.arange(150) + 10**6 * (CLASS == 1)],
+        np.where(CLASS == 1, "X", np.where(CLASS == 2, "Y", np.arange(150) % 22)),
         pd.to_timedelta(1 * (CLASS == 1), "ms"),
         ["?" if i % 50 == 0 else str(10 * (c == 1) + i / 99) for i, c in enumerate(CLASS)],
         [f"{c == 1}{i % 4}" for i, c in enumerate(CLASS)],

@@ -113,6 +113,14 @@ def test_labels_and_names_of_any_type(again, labels):
     pd.testing.assert_frame_equal(again(model).likelihoods_, model.likelihoods_, check_exact=True)
 
 
+def test_classes_and_recordings_may_have_names_of_any_type(again):
+    model = iso.RFPHATE(n_estimators=30).fit(OLD, pd.cut(np.arange(25), 3))
+    assert_array_equal(again(model).predict(NEW), model.predict(NEW))
+    day = pd.Timestamp("2024-05-01", tz="UTC")
+    for name in (day, day.date(), day - day, Path("night.edf")):
+        assert again(iso.DIG(window=5).fit({name: OLD})).windows_["recording"][0] == name
+
+
 @pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
 def test_settings_of_any_type(again, make):
     model = iso.CountDenoiser(exclude={0, 3}, decay=np.float32(2), random_state=make(1))

@@ -300,3 +300,20 @@ def test_logged_values_are_not_logged_again():
     cells = dropout()
     iso.tl.zifa(cells)
     assert_allclose(cells.obsm["X_zifa"], iso.ZIFA().fit_transform(cells))
+
+
+@pytest.mark.parametrize("model", [iso.ZIFA(), iso.ZIMM(2)], ids=str)
+def test_presence_and_absence_is_refused(model):
+    counts = np.random.default_rng(0).poisson(0.1, (200, 300))
+    for X in (counts > 0, np.log2(1 + counts), iso.counts.log_normalize(sparse.csr_array(counts))):
+        with pytest.raises(ValueError, match="presence and absence"):
+            model.fit(X)
+
+
+@pytest.mark.parametrize("model", [iso.ZIFA(3), iso.ZIMM(3)], ids=str)
+def test_sparse_and_dense_products_agree(model):
+    X = dropout(200, 300, n_clusters=3, decay=0.02).X
+    assert X.nnz < 0.2 * 200 * 300
+    assert_allclose(
+        model.fit(X).score_samples(X), model.fit(X.toarray()).score_samples(X.toarray())
+    )

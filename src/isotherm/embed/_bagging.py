@@ -7,19 +7,50 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from isotherm.core import imap, narrow_indices, positions_of
+from isotherm.core import imap, members, narrow_indices, positions_of
 from isotherm.embed._targets import Targets
 from isotherm.embed._trees import Trees
 
-_MOST_REPLICATES = 5
+_COMMON_SHARE = 0.05
+_HELD_OUT = 0.37  # as by a bootstrap
 
 
 def replicates(hashes: np.ndarray) -> np.ndarray:
-    """A few copies of a row are one unit. Many are a common state, which the trees should see."""
+    """Copies of a row are one unit, unless they are a state so common that trees must see it."""
     _, copies, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-    return np.where(
-        counts[copies] <= _MOST_REPLICATES, copies, len(counts) + np.arange(len(copies))
-    )
+    is_unit = counts[copies] <= max(5, _COMMON_SHARE * len(copies))
+    return np.where(is_unit, copies, len(counts) + np.arange(len(copies)))
+
+
+def strata(units: np.ndarray, y: np.ndarray, *, is_class: bool) -> list[np.ndarray]:
+    """The units that share a class, or a similar quantity. All are one if labels vary in them."""
+    labels = np.empty(units.max() + 1)
+    labels[units] = y
+    if (labels[units] != y).any():
+        return [np.arange(len(labels))]
+    if is_class:
+        return members(labels.astype(int))
+    return np.array_split(np.argsort(labels, kind="stable"), max(2, len(labels) // 3))
+
+
+def _bootstrap(units: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    n_units = units.max() + 1
+    return np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)[units]
+
+
+def _balanced_draw(
+    units: np.ndarray, layers: list[np.ndarray], rng: np.random.Generator
+) -> np.ndarray:
+    """Hold out a share of every stratum, whose other units make up its weight.
+
+    In a plain bootstrap of few units, a held-out unit's own label is always the one in short
+    supply. Its rows would go to the other side of the map, and noise would look separated.
+    """
+    sizes, weights = np.bincount(units), np.zeros(units.max() + 1)
+    for layer in layers:
+        kept = rng.permutation(layer)[max(1, round(_HELD_OUT * len(layer))) :]
+        weights[kept] = sizes[layer].sum() / sizes[kept].sum()
+    return weights[units]
 
 
 def grow(
@@ -27,11 +58,15 @@ def grow(
     targets: Targets,
     rows: np.ndarray,
     units: np.ndarray,
+    is_designed: bool,
     n_trees: int,
     settings: dict[str, Any],
     seed: int,
 ) -> tuple[Trees, np.ndarray]:
-    """Trees on bootstrap samples of these rows' units, and each row's weight in each tree."""
+    """Trees on bootstrap samples of these rows' units, and each row's weight in each tree.
+
+    Units that are `is_designed` came from the user, and must be replicated.
+    """
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # slow to import
 
     y, settings, units = targets.for_growing(rows), dict(settings), pd.factorize(units)[0]
@@ -42,12 +77,20 @@ def grow(
         if sparse.issparse(values)
         else np.asfortranarray(values[rows])
     )
-    weights, n_units = np.zeros((n_trees, values.shape[0])), units.max() + 1
+    weights, layers = np.zeros((n_trees, values.shape[0])), []
+    if is_designed or units.max() < len(units) / 2:
+        layers = strata(units, y, is_class=targets.classes is not None)
+    is_replicated = min(map(len, layers), default=0) > 1
+    if not units.max() or (is_designed and not is_replicated):
+        raise ValueError(
+            f"Too few groups of rows can be held out: there are {units.max() + 1}. Where a label "
+            "belongs to whole groups, each class needs at least 2, and a quantity 4."
+        )
 
     def one(number: int) -> Any:
         rng = np.random.default_rng([seed, number])
-        draws = np.bincount(rng.integers(n_units, size=n_units), minlength=n_units)
-        weights[number, rows] = own = draws[units] * emphasis
+        draws = _balanced_draw(units, layers, rng) if is_replicated else _bootstrap(units, rng)
+        weights[number, rows] = own = draws * emphasis
         tree = (
             DecisionTreeRegressor()
             if targets.classes is None

@@ -11,6 +11,9 @@ from scipy import sparse
 
 from isotherm.core import Matrix, as_matrix
 
+ISO_DATE = r"\d{4}-\d\d"
+_LOCAL_DATE = r"\d{1,2}[/.-]\d{1,2}[/.-](?:\d{4}|\d\d)(?: |$)"
+_THOUSANDS = r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?"
 _MOST_INDICATORS = 32
 _DENSE_IS_CHEAP = 2**24  # entries
 _HEADROOM = 2.0**40  # scikit-learn takes values within 1e-7 of each other as equal
@@ -21,12 +24,13 @@ class Columns:
     """How a table's variables become columns.
 
     A number, date or ordered category is one column; if it has gaps they hold its mean, and are
-    marked in a second. Any other category has a column for each common level.
+    marked in a second. Any other category has a column for each common level, and so have words
+    among numbers, such as "?" or the chromosome "X". Text that never repeats, as names, is unused.
 
     Attributes
     ----------
     levels
-        For each variable that is a category, its levels and whether they are ordered.
+        For each variable with text, its levels and its kind: "nominal", "ordered" or "mixed".
     gaps
         The variables that had missing values.
     sources
@@ -35,7 +39,7 @@ class Columns:
         By column. Shifts and scales keep float32 from merging different values.
     """
 
-    levels: dict[int, tuple[pd.Index, bool]]
+    levels: dict[int, tuple[pd.Index, str]]
     gaps: list[int]
     sources: np.ndarray
     means: np.ndarray
@@ -49,7 +53,7 @@ class Columns:
         if isinstance(table, pd.DataFrame):
             found = (_levels(column) for _, column in table.items())
             levels = {at: known for at, known in enumerate(found) if known is not None}
-            gaps = [at for at, (_, x) in enumerate(table.items()) if _has_gaps(x, at in levels)]
+            gaps = [at for at, (_, x) in enumerate(table.items()) if x.isna().any()]
             numbers, sources = _numbers(table, levels, gaps)
             table = _filled(numbers, numbers.mean().fillna(0).to_numpy())
         lows, highs = table.summary.lows, table.summary.highs
@@ -63,7 +67,8 @@ class Columns:
         if isinstance(table, Matrix):
             if not self.levels and not self.gaps:
                 return table
-            table = pd.DataFrame(table.to_array(), table.row_names, table.column_names)
+            values = table.to_array().astype(np.float64, copy=False)
+            table = pd.DataFrame(values, table.row_names, table.column_names)
         return _filled(_numbers(table, self.levels, self.gaps)[0], self.means)
 
     def scaled(self, block: Matrix) -> np.ndarray:
@@ -94,52 +99,69 @@ def _sparse(columns: Columns, block: Matrix) -> sparse.csr_array:
     return sparse.csr_array(columns.scaled(block))
 
 
-def _levels(column: pd.Series) -> tuple[pd.Index, bool] | None:
-    """The levels that repeat, the commonest first; None for numbers, also as text with some "?"."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        if column.cat.ordered:
-            return pd.Index(column.cat.categories.astype(str), object), True
-    elif column.dtype.kind in "biufmM" or _parsed(column).count() >= 0.9 * column.count():
+def _levels(column: pd.Series) -> tuple[pd.Index, str] | None:
+    """The words that repeat, the commonest first, and the variable's kind; None for numbers."""
+    is_category = isinstance(column.dtype, pd.CategoricalDtype)
+    if is_category and column.cat.ordered:
+        return pd.Index(_spelled(pd.Series(column.cat.categories)), object), "ordered"
+    if column.dtype.kind in "biufmM":
         return None
-    counts = column.dropna().astype(str).value_counts().sort_index()
-    return pd.Index(
-        counts[counts > 1].sort_values(ascending=False, kind="stable").index, object
-    ), False
+    numbers, words = _parsed(column := column.dropna()), _spelled(column)
+    is_mixed = not is_category and numbers.nunique() > words[numbers.isna()].nunique()
+    words = words[numbers.isna()] if is_mixed else words
+    if not is_category and words.str.match(_LOCAL_DATE).mean() > 0.5 and words.nunique() > 2:
+        raise ValueError(
+            f"{column.name!r} holds dates such as {words.iloc[0]!r}, in which day and month cannot "
+            "be told apart. Convert it with pandas.to_datetime."
+        )
+    counts = words.value_counts().sort_index()
+    repeated = counts[counts > 1].sort_values(ascending=False, kind="stable").index
+    return pd.Index(repeated, object), "mixed" if is_mixed else "nominal"
+
+
+def _spelled(column: pd.Series) -> pd.Series:
+    """One spelling for a level, whether it comes as text, an integer, a float or a truth value."""
+    words = column.astype(object).astype(str).str.strip()
+    return words.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace(
+        {"True": "1", "False": "0"}
+    )
 
 
 def _parsed(column: pd.Series) -> pd.Series:
+    """Numbers, and dates in seconds, from any type or from text. The rest is NaN."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
     if column.dtype.kind == "M":
         column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
     if column.dtype.kind == "m":
         return column.dt.total_seconds()
-    plain = (
-        column
-        if column.dtype.kind in "biuf"
-        else pd.to_numeric(column.astype(object), errors="coerce")
-    )
-    return pd.Series(plain.to_numpy(np.float64, na_value=np.nan), column.index)
-
-
-def _has_gaps(column: pd.Series, is_category: bool) -> bool:
-    return bool((column if is_category else _parsed(column)).isna().any())
+    if column.dtype.kind in "biuf":
+        return pd.Series(column.to_numpy(np.float64, na_value=np.nan), column.index)
+    words = _spelled(column).fillna("")
+    words = words.mask(words.str.fullmatch(_THOUSANDS), words.str.replace(",", ""))
+    numbers = pd.to_numeric(words, errors="coerce").astype(np.float64)
+    if (is_date := words.str.match(ISO_DATE)).any():
+        dates = pd.to_datetime(words.where(is_date), format="ISO8601", errors="coerce", utc=True)
+        return numbers.mask(is_date, _parsed(dates).to_numpy())
+    return numbers
 
 
 def _numbers(
-    table: pd.DataFrame, levels: dict[int, tuple[pd.Index, bool]], gaps: list[int]
+    table: pd.DataFrame, levels: dict[int, tuple[pd.Index, str]], gaps: list[int]
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """The columns, still with their gaps and under their variables' names; and their sources."""
     parts = []
     for at, (name, column) in enumerate(table.items()):
-        if at in levels:
-            (known, is_ordered), missing = levels[at], column.isna().to_numpy()
-            codes = np.where(missing, -1, known.get_indexer(column.astype(str)))
-            marked = 0 if is_ordered else min(len(known), _MOST_INDICATORS)
-            own = [codes == code for code in range(marked)]
-            own += [np.where(codes < 0, np.nan, codes)] * (marked < len(known) or not marked)
-        else:
-            own = [_parsed(column).to_numpy()]
-            if (missing := np.isnan(own[0])).all() and column.count() and at not in gaps:
+        (known, kind), missing = levels.get(at, (pd.Index([]), "mixed")), column.isna().to_numpy()
+        codes = np.where(missing, -1, known.get_indexer(_spelled(column)) if len(known) else -1)
+        marked = 0 if kind == "ordered" else min(len(known), _MOST_INDICATORS)
+        own = [codes == code for code in range(marked)]
+        if kind == "mixed":
+            own.append(_parsed(column).to_numpy())
+            if np.isnan(own[-1]).all() and ((codes < 0) & ~missing).any():
                 raise ValueError(f"{name!r} held numbers in the fit, but now holds none.")
+        elif marked < len(known) or not marked:
+            own.append(np.where(codes < 0, np.nan, codes))
         parts.append(np.column_stack(own + [missing] * (at in gaps)).astype(np.float64))
     sources = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
     return pd.DataFrame(np.hstack(parts), table.index, table.columns[sources]), sources

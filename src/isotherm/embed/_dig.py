@@ -53,7 +53,7 @@ class DIG(Estimator):
     rank
         The directions in which a window's own variability discounts the Mahalanobis distance.
     knn
-        As for `PHATE`. None is 10 more than the windows whose averages share samples with one's
+        As for `PHATE`. None is about as many as the windows whose averages share samples with one's
         own. With fewer, even noise is drawn as a line through time.
     gamma
         The information distance: from 1 (log) through 0 (Hellinger) to -1 (diffusion distance),
@@ -68,8 +68,8 @@ class DIG(Estimator):
     embedding_
         The map, with a row a window.
     windows_
-        Each window's `recording`, its samples from `start` to before `stop`, and its `start_time`
-        and `end_time`, from the index of a DataFrame.
+        Each window's `recording` and unbroken `stretch`; its samples, from `start` to before
+        `stop`; and its `start_time` and `end_time`, from the index of a DataFrame.
     window_, stride_, span_, knn_, t_
         What was used.
     recall_
@@ -157,7 +157,7 @@ class DIG(Estimator):
             projection = _projection(features, seed) if isinstance(describer, Histograms) else None
             features = _project(features, projection)
             span = best_span(features, overlap) if isinstance(self.span, str) else self.span
-            knn = self.knn or max(1, min(10 + 2 * overlap + 4 * span, len(windows) // 4))
+            knn = self.knn or max(1, min(10 + 3 * overlap // 2 + 4 * span, len(windows) // 4))
             Kernel.for_cells(len(windows), knn, self.decay, None)
             n_listed = knn + max(20, knn // 4)
             check_memory(150 * len(windows) * n_listed, "The graph of windows", "Raise stride.")
@@ -194,10 +194,10 @@ class DIG(Estimator):
         return cut(self._new_recordings(X), self.window_, self.stride_)[1]
 
     def per_window(self, values: Any, X: Any = None) -> pd.Series:
-        """One value a sample, as one a window: the mean of floats, and else the commonest label.
+        """One value a sample, as one a window: the mean of a quantity, or the commonest label.
 
-        For several recordings, give a list or dict like X, or all their values end to end. Pass X
-        if they are not the recordings of the fit.
+        Integers are labels if they take at most 20 values. For several recordings, give a list or
+        dict like X, or all their values end to end. Pass X if they are not those of the fit.
         """
         check_is_fitted(self)
         if X is None:
@@ -232,7 +232,10 @@ class DIG(Estimator):
                     "transpose it, or else give window."
                 )
             usual = max(sum(lengths) // 1000, min(32, sum(lengths) // 30), 2 * least - 2)
-            return max(least, min(usual, *lengths))
+            # A stray short recording is named later, and does not shorten everyone's window.
+            ordered = np.sort(list(lengths))
+            typical = ordered[np.searchsorted(ordered.cumsum(), ordered.sum() / 10)]
+            return int(max(least, min(usual, typical)))
         if self.window < least:
             raise ValueError(f"A covariance of {width} channels needs window={least} or more.")
         return int(self.window)

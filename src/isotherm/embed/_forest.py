@@ -11,11 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from isotherm.core import (
     Matrix,
-    as_matrix,
     blocks,
     check_choice,
     check_memory,
-    positions_of,
     sparse_product,
 )
 from isotherm.embed._trees import Trees
@@ -134,17 +132,10 @@ def forest_proximities(
         raise ValueError("Proximities need a random forest or extra trees, with bootstrap=True.")
     trees = Trees.of(forest.estimators_)
 
-    def leaves(rows: Any, name: str) -> np.ndarray:
-        matrix, names = as_matrix(rows, name), getattr(forest, "feature_names_in_", None)
-        if names is not None and matrix.column_names is not None:
-            matrix = matrix.columns(positions_of(names, matrix.column_names, 0, "feature"))
-        if matrix.shape[1] != forest.n_features_in_:
-            raise ValueError(
-                f"{name} has {matrix.shape[1]} features, but the forest {forest.n_features_in_}."
-            )
-        return find_leaves(trees, matrix, partial(Matrix.dense, dtype=np.float32))
+    def leaves(rows: Any) -> np.ndarray:
+        return trees.children[trees.roots + forest.apply(rows), 0]
 
-    own = leaves(X, "X")
+    own = leaves(X)
     if len(y) != len(own) or max(map(np.max, forest.estimators_samples_)) >= len(own):
         raise ValueError(_NOT_AS_FITTED)
     grown = Forest(trees, own, _bag_weights(forest, np.asarray(y)))
@@ -153,7 +144,7 @@ def forest_proximities(
     ]
     if not np.allclose(grown.masses, np.concatenate(recorded)):
         raise ValueError(_NOT_AS_FITTED)
-    return grown.proximities(None if new is None else leaves(new, "new"), kind)
+    return grown.proximities(None if new is None else leaves(new), kind)
 
 
 _NOT_AS_FITTED = (

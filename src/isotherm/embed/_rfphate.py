@@ -126,7 +126,7 @@ class RFPHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
         X is an array, sparse matrix or AnnData; or a DataFrame, which may hold text, categories,
         dates and gaps. `groups` marks rows that are not independent, such as one patient's cells.
-        Each group is held out as one, and without them so are up to five copies of a row.
+        Each group is held out as one, and without them so are copies of a row, up to 5% of all.
         """
         self._check_settings()
         seed = self._seed()
@@ -207,14 +207,12 @@ class RFPHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         known = np.lexsort((targets.values, hashes))
         known = known[~np.isnan(targets.values[known])]
         units = replicates(hashes[known]) if groups is None else groups[known]
-        if not np.ptp(units):
-            raise ValueError(
-                "The labelled rows are all copies, or one group, so none can be held out."
-            )
         n_trees = self.n_estimators
         n_trees = int(np.clip(10**6 // len(known), 100, 500) if n_trees == "auto" else n_trees)
         check_memory(150 * len(hashes) * n_trees, "The forest", "Lower n_estimators.")
-        trees, weights = grow(scaled, targets, known, units, n_trees, self.tree_params or {}, seed)
+        trees, weights = grow(
+            scaled, targets, known, units, groups is not None, n_trees, self.tree_params or {}, seed
+        )
         leaves = find_leaves(trees, Matrix(scaled), partial(Matrix.dense, dtype=np.float32))
         return Forest(trees, leaves, weights), known, hashes
 

@@ -143,7 +143,8 @@ def list_length(states: States, k: int) -> tuple[int, float]:
 def nearest(own: States, others: States, k: int, length: int, seed: int) -> sparse.csr_array:
     """The distances to each window's k nearest others, among the `length` nearest by `points`."""
     n, k = len(others.points), min(k, length)
-    index = Index(others.points, "euclidean", length, None, seed) if length < n else None
+    # The search tunes itself on lists of the length given here, at a cost in memory.
+    index = Index(others.points, "euclidean", min(length, 128), None, seed) if length < n else None
     columns, distances = np.empty((len(own.points), k), np.int32), np.empty((len(own.points), k))
 
     def fill(rows: slice) -> None:

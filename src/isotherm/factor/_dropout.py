@@ -14,6 +14,7 @@ from isotherm.factor._entries import SMALLEST, Entries
 
 _LARGEST_RATING = 100
 _LARGEST_VALUE = 1e12
+_MOST_TIES = 0.87  # on thinned counts, ZIFA matches PCA at 0.83 and fails at 0.91
 _BIN_BITS = 45  # of a float64, which leaves 128 bins to each doubling
 _FIRST_BIN, _LAST_BIN = np.array([SMALLEST, _LARGEST_VALUE]).view(np.int64) >> _BIN_BITS
 
@@ -108,6 +109,16 @@ class Observed:
         table = table.fillna({"zero_share": 1}).set_axis(pd.Index(self.gene_labels()))
         return DropoutCurve(decay, float(np.abs(shares - expected).mean()), table)
 
+    def check_graded(self) -> None:
+        """Refuse presence and absence, which these models cannot explain by any hidden state."""
+        n_tied, n_others = self.matrix.total(_ties)
+        if n_tied > max(_MOST_TIES * n_others, 20):
+            raise ValueError(
+                f"{n_tied / n_others:.0%} of the non-zeros equal their cell's smallest, so X tells "
+                "little but presence and absence, and dropout needs graded values. Keep the more "
+                "abundant genes, or use PCA or PHATE."
+            )
+
     def gene_labels(self) -> Any:
         """The genes' names, or else their positions."""
         return np.arange(self.n_genes) if self.names is None else self.names
@@ -174,6 +185,27 @@ def log_survivals(entries: Entries, decay: float, n_genes: int) -> np.ndarray:
     terms, seen = np.zeros(squares.shape), squares > 0
     terms[seen] = np.log(-np.expm1(-decay * squares[seen]))
     return entries.weighted(terms, np.ones((n_genes, 1)))[:, 0]
+
+
+def _ties(block: Matrix) -> np.ndarray:
+    """Beside each row's smallest non-zero, how many others equal it, and how many there are."""
+    starts, _, values = block.entries()
+    return np.array(_count_ties(starts, values))
+
+
+@compiled
+def _count_ties(starts: np.ndarray, values: np.ndarray) -> tuple[int, int]:
+    n_tied = n_others = 0
+    for row in range(len(starts) - 1):
+        own, least = values[starts[row] : starts[row + 1]], np.inf
+        for value in own:
+            least = min(least, value if value >= SMALLEST else np.inf)
+        for value in own:
+            n_tied += value == least
+            n_others += value >= SMALLEST
+        n_tied -= least < np.inf
+        n_others -= least < np.inf
+    return n_tied, n_others
 
 
 def _moments(block: Matrix) -> np.ndarray:

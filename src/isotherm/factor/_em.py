@@ -120,7 +120,8 @@ class DropoutEstimator(Estimator):
         matrix = as_matrix(X)
         if matrix.shape[0] < 2:
             raise ValueError("A fit needs at least 2 cells, but X has 1 sample.")
-        return Observed(matrix)
+        (data := Observed(matrix)).check_graded()
+        return data
 
     def _climb(self, model: Model, data: Observed, max_iter: int | None = None) -> Fit:
         """EM, until a step gains under `tol` for each entry of the matrix."""

@@ -32,7 +32,8 @@ class MMF(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     C ≈ Q'HQ, with H diagonal but for a small core. Q is a product of rotations of k features. At
     each level one rotated feature, the *wavelet*, is left nearly unrelated to all others and
-    retires. So early levels join what is most redundant. Memory is O(m²) for m features.
+    retires. So early levels take what a few others explain, and what was unrelated from the start.
+    Memory is O(m²) for m features.
 
     Parameters
     ----------
@@ -131,6 +132,8 @@ class MMF(OneToOneFeatureMixin, TransformerMixin, Estimator):
                     f"X has {len(old):,} features, and the fit {self.n_features_in_:,}."
                 )
             order = np.append(old, np.delete(np.arange(len(values)), old))
+            if self._all_levels.tuples.shape[1] < min(self.k, len(values)):
+                return self.fit(X)  # too few features for one whole rotation, so nothing to keep
             levels = insert(_normalized(values, order), self._all_levels)
             self._record(values, Levels(order[levels.tuples], levels.mirrors), names)
         return self
@@ -248,7 +251,7 @@ class MMF(OneToOneFeatureMixin, TransformerMixin, Estimator):
         )
         self.relative_error_ = float(np.sqrt(self.errors_.sum()) / (np.linalg.norm(values) or 1))
         self.scores_ = np.sqrt(squared_norms(used.apply(rest, inverse=True)))
-        self.scores_ *= self.relative_error_ > 1e-7  # what is left is rounding
+        self.scores_ *= self.relative_error_ > 1e-14  # what is left is rounding
         self.tuples_, self.wavelets_, self.core_indices_ = used.tuples, wavelets, core
         self.rotations_ = (
             np.eye(used.mirrors.shape[1]) - 2 * used.mirrors[:, :, None] * used.mirrors[:, None]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClusterMixin
 
-from isotherm.core import Matrix, RandomState, check_integer, k_clusters, working
+from isotherm.core import Matrix, RandomState, check_integer, k_clusters, pca, working
 from isotherm.factor._dropout import Observed, Residuals, shrinkage, zero_terms
 from isotherm.factor._em import DropoutEstimator, Fit, block_size, over_cells, posteriors
 from isotherm.factor._entries import Entries
@@ -28,7 +28,7 @@ class ZIMM(ClusterMixin, DropoutEstimator):
     n_clusters
         "auto" takes the number of least BIC, up to 32, on at most 5,000 cells.
     n_init
-        How many starts to try, each from k-means on `ZIFA`'s factors.
+        How many starts to try, from k-means on `ZIFA`'s factors and on principal components.
     max_iter, tol
         EM stops when a step adds under `tol` to the log-likelihood for each entry of X.
     n_jobs, random_state, verbose
@@ -86,7 +86,7 @@ class ZIMM(ClusterMixin, DropoutEstimator):
         check_integer("n_clusters", self.n_clusters, also=["auto"])
         check_integer("n_init", self.n_init)
         seed, search = self._seed(), None
-        fit_size = partial(self._fit_size, seed, cache(partial(self._factors, seed)))
+        fit_size = partial(self._fit_size, seed, cache(partial(self._views, seed)))
         with working(self.n_jobs, self.verbose):
             data = self._observe(X)
             n_distinct = len(data.matrix.distinct_rows()[0])
@@ -99,6 +99,10 @@ class ZIMM(ClusterMixin, DropoutEstimator):
             else:
                 fit = fit_size(data, self.n_clusters)
             model = fit.model.by_size()
+            if search is None and len(model.weights) != self.n_clusters:
+                raise ValueError(
+                    f"n_clusters={self.n_clusters}, but only {len(model.weights)} differ."
+                )
             probabilities = over_cells(partial(posteriors, model), data.matrix)
         self._record(replace(fit, model=model), search, data)
         self.probabilities_, self.labels_ = probabilities, probabilities.argmax(axis=1)
@@ -114,24 +118,28 @@ class ZIMM(ClusterMixin, DropoutEstimator):
         """Each cell's most probable cluster."""
         return self.predict_proba(X).argmax(axis=1)
 
-    def _factors(self, seed: int, data: Observed, size: int) -> np.ndarray:
-        """Rough factors, each scaled by how much it moves the genes."""
+    def _views(self, seed: int, data: Observed, size: int) -> list[np.ndarray]:
+        """Rough factors, each scaled by how much it moves the genes; and principal components."""
         start = Factors.start(data, size, seed, shared=True)
         model = self._climb(start, data, _START_STEPS).model.upright()
         scales = np.linalg.norm(model.effects[:, :-1], axis=0)
-        return over_cells(partial(posteriors, model), data.matrix) * scales
+        factors = over_cells(partial(posteriors, model), data.matrix) * scales
+        components = pca(data.matrix, size, seed).transform(data.matrix)
+        return [factors, components] if components.size else [factors]
 
-    def _fit_size(self, seed: int, factors: Any, data: Observed, size: int) -> Fit:
+    def _fit_size(self, seed: int, views_of: Any, data: Observed, size: int) -> Fit:
         if size == 1:
             return self._climb(Mixture.start(data, np.zeros(data.n_cells, np.intp)), data)
-        points = factors(data, _START_FACTORS if size <= _START_FACTORS + 1 else 2 * _START_FACTORS)
-        order = np.argsort(points[:, 0], kind="stable")  # so that the rows' order changes nothing
+        views = views_of(data, _START_FACTORS * (1 if size <= _START_FACTORS + 1 else 2))
         trials, labels = {}, np.empty(data.n_cells, np.intp)
         for start in range(self.n_init):
+            points = views[-1 if start == 1 else 0]
+            order = np.argsort(points[:, 0], kind="stable")  # so the rows' order changes nothing
             labels[order] = k_clusters(points[order], size, seed + start, at_most=True)
             if (key := np.sort(np.bincount(labels)).tobytes()) not in trials:
                 trials[key] = self._climb(Mixture.start(data, labels), data, _TRIAL_STEPS)
-        return self._climb(max(trials.values(), key=lambda fit: fit.trace[-1]).model, data)
+        best = max(trials.values(), key=lambda fit: (len(fit.model.weights), fit.trace[-1]))
+        return self._climb(best.model, data)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
-from datetime import timezone
+from datetime import date, datetime, timedelta, timezone
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -135,6 +136,12 @@ def _split_pandas(value: Any) -> tuple[Any, ...]:
             return "MultiIndex", *map(value.get_level_values, range(value.nlevels))
         case pd.Index():
             return "Index", values(value), value.name
+        case pd.Interval() | datetime() | timedelta():
+            return "Entry", pd.Index([value])
+        case date():
+            return "date", value.isoformat()
+        case PurePath():
+            return "Path", str(value)
         case pd.Categorical():
             return "Categorical", value.codes, value.categories, value.ordered
         case pd.arrays.IntervalArray():
@@ -220,6 +227,9 @@ _BUILDERS: dict[str, Callable[..., Any]] = {
     "MultiIndex": lambda *levels: pd.MultiIndex.from_arrays(levels),
     "Index": lambda values, name: pd.Index(values, values.dtype, name=name, tupleize_cols=False),
     "Categorical": pd.Categorical.from_codes,
+    "Entry": lambda index: index[0],
+    "date": date.fromisoformat,
+    "Path": Path,
     "Intervals": pd.arrays.IntervalArray.from_arrays,
     "Zoned": lambda times, zone: pd.DatetimeIndex(times, tz="UTC").tz_convert(zone).array,
     "Nullable": lambda values, kind: pd.Series(values, dtype=kind).array,

@@ -76,9 +76,10 @@ def time_course(windows: AnnData, color: Any = None, *, basis: str = "dig", **op
     """Draw the windows from `tl.dig`, each joined to the next in time; see `embedding`."""
     _, points = positions_of_basis(windows, basis)
     ax = embedding(windows, basis, color, **options)
-    recordings, starts = (column(windows, name).to_numpy() for name in ("recording", "start"))
+    # Cuts in a subset of the windows are breaks too.
+    stretches, steps = column(windows, "stretch").to_numpy(), np.diff(column(windows, "start"))
     stride = lookup(windows, "uns", "dig", "Run isotherm.tl.dig first.")["stride"]
-    breaks = np.flatnonzero((recordings[1:] != recordings[:-1]) | (np.diff(starts) != stride))
+    breaks = np.flatnonzero((np.diff(stretches) != 0) | (steps != stride))
     points = np.pad(points, ((0, 0), (0, 1)))[:, : 3 if ax.name == "3d" else 2]
     ax.plot(
         *np.insert(points, breaks + 1, np.nan, axis=0).T, color="#BBBBBB", linewidth=0.4, zorder=0

@@ -21,6 +21,7 @@ from isotherm._annotated import (
 )
 from isotherm.core import as_labels, check_integer, members
 from isotherm.embed import DIG, PHATE, RFPHATE
+from isotherm.io import spare_key
 
 
 def phate(
@@ -136,7 +137,7 @@ def dig(
 
     `obs[recording]` tells recordings apart, and `obs[time]` orders and stamps their samples.
     Returns a new AnnData with a row a window. It has `obsm["X_dig"]`, `uns["dig"]`, and in `obs`
-    the columns of `DIG.windows_`, and each float or label of the samples by `DIG.per_window`.
+    the columns of `DIG.windows_`, and each quantity or label of the samples by `DIG.per_window`.
     """
     adata, model = target(adata, False), DIG(**params)
     matrix = representation(adata, use_rep) if use_rep else values(adata, layer)
@@ -147,13 +148,24 @@ def dig(
     if times is not None:
         if times.dtype.kind not in "iufmM":
             raise ValueError(f"obs[{time!r}] must hold numbers or dates, not {times.dtype}.")
+        if not all(times[own].is_unique or times[own].is_monotonic_increasing for own in rows):
+            raise ValueError(
+                f"The times in obs[{time!r}] start again and repeat. Name the column that tells "
+                "the recordings apart, with recording=."
+            )
         rows = [own[np.argsort(times[own], kind="stable")] for own in rows]
     parts = (pd.DataFrame(signal[own], None if times is None else times[own]) for own in rows)
     model.fit(dict(zip(groups.categories, parts, strict=True)))
     obs, order = model.windows_.astype({"recording": groups.dtype}), np.concatenate(rows)
     for name, series in adata.obs.items():
-        if name not in obs and name != time and series.dtype.kind not in "mM":
-            obs[name] = model.per_window(series.iloc[order])
+        if (
+            name != time
+            and series.dtype.kind not in "mM"
+            and (name, recording) != ("recording",) * 2
+        ):
+            obs[spare_key(name, obs) if name in obs else name] = model.per_window(
+                series.array[order]
+            )
     for name in ("start_time", "end_time"):
         if obs[name].dtype.kind in "mM":  # which an .h5ad file cannot hold
             obs[name] = obs[name].astype(str)
