@@ -1,22 +1,17 @@
 """Products with a block's non-zero entries, raised to a power."""
 
-import math
-
 import numpy as np
 
 from isotherm.core import Matrix, WideRows, aligned_copy, aligned_empty
 
 SMALLEST = 1e-6
 """Values below this count as zero."""
-_DENSE_WINS = 0.25  # the share of non-zeros above which BLAS is faster on a block
 
 
 class Entries:
     """Power 0 is the pattern of non-zeros. A sparse block costs only its non-zeros."""
 
     def __init__(self, block: Matrix) -> None:
-        if block.is_sparse and block.values.nnz > _DENSE_WINS * math.prod(block.shape):
-            block = Matrix(block.dense(np.float64))
         pattern = (block.stored >= SMALLEST).astype(np.float64)
         self._powers, self._width = [pattern, block.stored * pattern], block.shape[1]
         self._rows = WideRows(block.values, np.float64, pattern) if block.is_sparse else None
