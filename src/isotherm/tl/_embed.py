@@ -157,7 +157,8 @@ def dig(
     parts = (pd.DataFrame(signal[own], None if times is None else times[own]) for own in rows)
     model.fit(dict(zip(groups.categories, parts, strict=True)))
     obs, order = model.windows_.astype({"recording": groups.dtype}), np.concatenate(rows)
-    for name, series in adata.obs.items():
+    for name in adata.obs.columns:
+        series = column(adata, name)
         if (
             name != time
             and series.dtype.kind not in "mM"
