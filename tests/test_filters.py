@@ -155,9 +155,7 @@ def test_eigenvalues_that_repeat_or_crowd_beyond_the_block():
     assert_allclose(signals.fourier_basis(cube, 3).frequencies, [0, 2, 2], atol=1e-9)
     rng = np.random.default_rng(0)
     bridges = np.triu(rng.random((30, 30)), 1) * 1e-6
-    weights = sparse.kron(sparse.eye_array(30), 1 - np.eye(60)) + sparse.kron(
-        bridges + bridges.T, np.eye(60)
-    )
+    weights = np.kron(np.eye(30), 1 - np.eye(60)) + np.kron(bridges + bridges.T, np.eye(60))
     expected = np.linalg.eigvalsh(graphs.laplacian(bridges + bridges.T))[:3]
     assert_allclose(signals.fourier_basis(weights, 3).frequencies, expected, rtol=1e-3, atol=1e-12)
 

@@ -147,18 +147,18 @@ def test_a_large_result_is_sampled_and_says_so(browser, tmp_path):
 
 
 def test_a_trend_is_given_over_its_range_and_private_text_stays_out(tmp_path):
-    cells = iso.datasets.experiment(3000, 120, fold=8)
+    cells = iso.datasets.experiment(6000, 120, fold=8)
     samples = cells.obs["sample"].cat
     cells.obs["dose"] = np.array([0, 10, 20, 980, 990, 1000])[samples.codes]
     cells.obs["file"] = samples.rename_categories("/home/Jane/{}.h5ad".format)
-    cells.obs["celltype_score"], cells.obs["day"] = np.arange(3000) / 7, pd.Timestamp("2024-01-05")
-    cells.obs["mixed"] = np.resize(np.array([1, "a"], object), 3000)
+    cells.obs["celltype_score"], cells.obs["day"] = np.arange(6000) / 7, pd.Timestamp("2024-01-05")
+    cells.obs["mixed"] = np.resize(np.array([1, "a"], object), 6000)
     cells.obs_names = ["=1", "'=1", *cells.obs_names[2:]]
-    cells.uns["read_notes"] = ["Left out 1 of 3,001 cells that the metadata lacks: 'Jane_AAAC'."]
+    cells.uns["read_notes"] = ["Left out 1 of 6,001 cells that the metadata lacks: 'Jane_AAAC'."]
     iso.pipeline.write(iso.pipeline.run(cells, condition="dose", sample="sample"), tmp_path)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<h1>dose from 0 to 1000</h1>" in page
     assert 2 < float(re.search(r"up 1</span> ([\d.]+) times more common", page)[1]) < 10
-    assert "Left out 1 of 3,001" in page
+    assert "Left out 1 of 6,001" in page
     assert "Jane" not in page
     assert "Commonest label" not in page
