@@ -30,6 +30,7 @@ CLASSES = {
     "DiffusionMap": "embed._diffusion_map.DiffusionMap",
     "DropoutCurve": "factor._dropout.DropoutCurve",
     "Graph": "graph._graph.Graph",
+    "InformationSelector": "information._selection.InformationSelector",
     "Kernel": "graph._kernel.Kernel",
     "MAGIC": "denoise._magic.MAGIC",
     "MELD": "compare._meld.MELD",

@@ -3,6 +3,7 @@
 from isotherm.pl._dependence import drevi
 from isotherm.pl._diagnostics import cells_per_sample, denoising_error, diffusion_time
 from isotherm.pl._groups import abundance_by_group, proportions
+from isotherm.pl._information import assays, ensemble
 from isotherm.pl._maps import abundance, contrast_of, embedding, meld, phate
 from isotherm.pl._models import dropout_curve, hierarchy, importances, time_course
 from isotherm.pl._overview import overview
@@ -13,6 +14,7 @@ from isotherm.pl._trends import gene_trends
 __all__ = [
     "abundance",
     "abundance_by_group",
+    "assays",
     "cells_per_sample",
     "contrast_of",
     "denoising_error",
@@ -20,6 +22,7 @@ __all__ = [
     "drevi",
     "dropout_curve",
     "embedding",
+    "ensemble",
     "filter_response",
     "gene_trends",
     "hierarchy",

@@ -11,6 +11,7 @@ from isotherm.tl._compare import abundance_test, meld, vertex_frequency_cluster
 from isotherm.tl._embed import dig, phate, rfphate
 from isotherm.tl._factor import mmf, zifa, zimm
 from isotherm.tl._genes import differential_expression, dremi, markers
+from isotherm.tl._information import compare_groups, informative_genes
 from isotherm.tl._signals import (
     alignment_quality,
     boundary_score,
@@ -26,11 +27,13 @@ __all__ = [
     "alignment_quality",
     "boundary_score",
     "branches",
+    "compare_groups",
     "differential_expression",
     "diffmap",
     "dig",
     "dremi",
     "filter_signal",
+    "informative_genes",
     "markers",
     "meld",
     "mmf",

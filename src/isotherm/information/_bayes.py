@@ -1,0 +1,227 @@
+"""The least error that any classifier could have."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from isotherm.core import (
+    RandomState,
+    as_labels,
+    as_seed,
+    check_choice,
+    check_number,
+    examples,
+    members,
+    working,
+)
+from isotherm.information._dimension import support_dimension
+from isotherm.information._divergence import Ratios, for_densities, recipe_of, suits_ensemble
+from isotherm.information._ensemble import Recipe
+from isotherm.information._near import over_neighbors, queried
+from isotherm.information._points import (
+    check_enough,
+    checked,
+    dense,
+    group_codes,
+    originals,
+    spaced,
+)
+from isotherm.information._two_sample import Pair
+
+_MOST_FOLDS = 10
+
+
+@dataclass(frozen=True, repr=False)
+class BayesError:
+    """Estimates of the least possible error rate and of its bounds; and the error of guessing."""
+
+    lower: float
+    value: float
+    upper: float
+    chance: float
+
+    def __repr__(self) -> str:
+        return f"BayesError({self.value:.3f}, from {self.lower:.3f} to {self.upper:.3f}; chance {self.chance:.3f})"
+
+
+def bayes_error(
+    X: Any,
+    y: Any,
+    *,
+    bounds: str = "henze-penrose",
+    sharpness: float = 10,
+    groups: Any = None,
+    standardize: bool = True,
+    n_jobs: int | None = None,
+    random_state: RandomState = 0,
+) -> BayesError:
+    """How well any classifier could tell y from X, at these classes' frequencies.
+
+    The bounds hold for the distributions, and are estimated from neighbours. With many columns
+    and few rows, neighbours are poor and all three figures run high: a classifier may then beat
+    even `lower`. `value` is the error of a vote among neighbours, kept within the bounds.
+
+    Parameters
+    ----------
+    y
+        Each row's class. Rows without one are left out.
+    bounds
+        "henze-penrose" serves any number of classes. For two there are also the looser
+        "bhattacharyya"; "chernoff", which tightens its upper end; and "soft-minimum", whose ends
+        are log(2) / `sharpness` apart, and so close that chance often puts the truth outside.
+    groups
+        Rows that are not independent, such as one patient's cells, and cannot vote for each other.
+    standardize
+        Give each column unit variance first. Turn it off for principal components.
+
+    References
+    ----------
+    Berisha, Wisler, Hero and Spanias (2016). Moon, Delouille and Hero (2015), "Meta learning of
+    bounds on the Bayes classifier error". Cover and Hart (1967).
+
+    Examples
+    --------
+    >>> y = np.arange(2000) % 2
+    >>> found = bayes_error(np.random.default_rng(0).normal(2.563 * y), y)
+    >>> found.lower < 0.1 < found.upper
+    True
+    """
+    check_choice("bounds", bounds, ["henze-penrose", "bhattacharyya", "chernoff", "soft-minimum"])
+    check_number("sharpness", sharpness, exclusive=True)
+    matrix, seed = checked(X, "X"), as_seed(random_state)
+    labels = as_labels(y, matrix.shape[0], matrix.row_names, "y", partial=True)
+    points, units = dense(matrix), group_codes(groups, matrix)
+    rows = np.flatnonzero(labels.notna())
+    rows = (
+        rows[originals(np.column_stack([points[rows], labels.codes[rows]]))] if len(rows) else rows
+    )
+    check_enough(len(rows), "X")
+    points, codes = points[rows], labels.codes[rows].astype(np.intp)
+    sizes = np.bincount(codes)
+    if len(sizes) < 2 or len(sizes) > len(rows) / 3:
+        raise ValueError(f"y must hold classes that repeat, at least 2, but has {len(sizes):,}.")
+    if bounds != "henze-penrose" and (len(sizes) > 2 or groups is not None or sizes.min() < 10):
+        raise ValueError(f"bounds={bounds!r} needs two classes of 10 rows or more, and no groups.")
+    chance = 1 - sizes.max() / len(rows)
+    with working(n_jobs):
+        near = spaced(points, np.random.default_rng(seed), standardize=standardize)
+        crossing, error = _votes(near, codes, None if units is None else units[rows], seed)
+        if bounds == "henze-penrose":
+            most = 1 - 1 / len(sizes)
+            crossing = np.clip(crossing, 0, 1 - np.sum((sizes / len(rows)) ** 2))
+            lower, upper = most * (1 - np.sqrt(max(0, 1 - crossing / most))), crossing
+        else:
+            pair = for_densities(Pair(points, codes), seed, standardize=standardize)
+            lower, upper = _from_densities(pair, sizes / len(rows), bounds, sharpness)
+    lower, upper = np.clip([lower, upper], 0, chance)
+    return BayesError(
+        float(lower), float(np.clip(error, lower, upper)), float(upper), float(chance)
+    )
+
+
+def _votes(
+    points: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, seed: int
+) -> tuple[float, float]:
+    """How often a row and a neighbour at no distance differ in class; and the best vote's error."""
+    n, d, size = len(points), support_dimension(points), codes.max() + 1
+    folds, skipped = [(queried(points), np.arange(n))], 1
+    if groups is not None:
+        units = pd.factorize(groups)[0]
+        if not units.max():
+            raise ValueError("groups must hold at least 2 groups.")
+        dealt = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _MOST_FOLDS
+        folds = [(own[queried(own, 2000)], np.delete(np.arange(n), own)) for own in members(dealt)]
+        n, skipped = min(len(others) for _, others in folds), 0
+    # The ensemble's neighbourhoods must fit inside a class.
+    is_roomy = suits_ensemble(n, d) and np.quantile(np.bincount(codes)[codes], 0.1) >= 6 * np.sqrt(
+        n
+    )
+    recipe = recipe_of(
+        "ensemble" if is_roomy else "knn",
+        None if is_roomy or d == 1 else min(3, n - skipped),
+        points,
+        n + 1 - skipped,
+        d,
+    )
+    voters = np.unique((np.sqrt(n) ** np.array([0, 0.5, 0.8, 1])).astype(int) | 1).clip(
+        1, n - skipped
+    )
+    k, totals, weights = int(max(recipe.scales.max(), voters.max())), [], []
+    for own, others in folds:
+        heard = over_neighbors(
+            points[own],
+            points[others],
+            k + skipped,
+            lambda near, _, at=others: codes[at[near[:, skipped:]]].astype(np.int32),
+        )
+        shares = (heard != codes[own, None]).mean(axis=0).cumsum()[
+            recipe.scales - 1
+        ] / recipe.scales
+        errors = [np.mean(_winners(heard[:, :count], size) != codes[own]) for count in voters]
+        totals.append([shares @ recipe.weights, *errors])
+        weights.append(len(points) - len(others) or 1)
+    crossing, *errors = np.average(totals, axis=0, weights=weights)
+    return crossing, min(errors)
+
+
+def _winners(heard: np.ndarray, size: int) -> np.ndarray:
+    """The commonest class in each row, and among equals the nearest."""
+    keys = (heard + size * np.arange(len(heard))[:, None]).ravel()
+    votes = np.tile(1 + 1e-6 * 0.5 ** np.arange(heard.shape[1]), len(heard))
+    return np.bincount(keys, votes, len(heard) * size).reshape(-1, size).argmax(axis=1)
+
+
+def _from_densities(
+    pair: Pair, priors: np.ndarray, bounds: str, sharpness: float
+) -> tuple[float, float]:
+    n, d = int(np.bincount(pair.sides).min()), max(map(support_dimension, pair.split()))
+    recipe: Recipe = recipe_of(
+        "ensemble" if suits_ensemble(n, d) else "knn", None, pair.points, n, d
+    )
+    sides = Ratios.of(pair, recipe, d), Ratios.of(Pair(pair.points, 1 - pair.sides), recipe, d)
+
+    def mean(terms: np.ndarray) -> float:
+        return float(terms.mean(axis=0) @ recipe.weights)
+
+    if bounds == "soft-minimum":
+        lower = 0.0
+        for ratios, own, other in zip(sides, priors, priors[::-1], strict=True):
+            e = expit(ratios.unbiased_logs() + np.log(other / own))
+            soft = np.logaddexp(0, -sharpness) - np.logaddexp(-sharpness * e, -sharpness * (1 - e))
+            lower += own * mean(soft) / sharpness
+        return lower, lower + np.log(2) / sharpness
+
+    def ceiling(a: float) -> float:
+        overlap = (mean(sides[0].powers(1 - a)) + mean(sides[1].powers(a))) / 2
+        return priors[0] ** a * priors[1] ** (1 - a) * max(0, overlap)
+
+    orders = np.linspace(0.05, 0.95, 19) if bounds == "chernoff" else [0.5]
+    return (1 - np.sqrt(max(0, 1 - 4 * ceiling(0.5) ** 2))) / 2, min(map(ceiling, orders))
+
+
+def rank_assays(
+    assays: Mapping[Any, Any], y: Any, *, cost: Mapping[Any, float] | None = None, **options: Any
+) -> pd.DataFrame:
+    """Rank sets of features for the same rows by `bayes_error`, which takes `options`.
+
+    Returns a row an assay, the best first, with its `lower`, `value`, `upper` and `chance`. With
+    each assay's `cost`, `is_efficient` marks those that nothing as cheap can beat.
+    """
+    if not isinstance(assays, Mapping) or not assays:
+        raise ValueError("assays must be a dict from names to tables.")
+    if cost is not None and (unpriced := [name for name in assays if name not in cost]):
+        raise ValueError(f"cost is missing for {examples(unpriced)}.")
+    found = [vars(bayes_error(X, y, **options)) for X in assays.values()]
+    table = pd.DataFrame(found, pd.Index(list(assays), name="assay", tupleize_cols=False))
+    if cost is None:
+        return table.sort_values(["value", "upper"])
+    table = table.assign(cost=[float(cost[name]) for name in assays]).sort_values(
+        ["value", "cost", "upper"]
+    )
+    return table.assign(
+        is_efficient=table["cost"] < table["cost"].cummin().shift(fill_value=np.inf)
+    )

@@ -1,0 +1,295 @@
+"""Divergences between two samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.special import digamma, gammaln
+
+from isotherm.core import RandomState, as_seed, check_choice, check_integer, check_number, working
+from isotherm.information import _ensemble as recipes
+from isotherm.information._dimension import support_dimension
+from isotherm.information._ensemble import Recipe
+from isotherm.information._estimate import Estimate, Halving
+from isotherm.information._near import log_kernel_density, over_neighbors, queried, radii
+from isotherm.information._points import has_ties, normal_scores, varying, whitening
+from isotherm.information._two_sample import Pair, crossing_test
+
+KINDS = ("kl", "renyi", "hellinger", "bhattacharyya", "henze-penrose")
+_MOST_UNEQUAL = 10
+
+
+def divergence(
+    X: Any,
+    Y: Any,
+    kind: str | Callable[[np.ndarray], np.ndarray] = "kl",
+    *,
+    alpha: float = 0.5,
+    method: str = "auto",
+    k: int | None = None,
+    kernel: str = "gaussian",
+    dimension: float | None = None,
+    standardize: bool = True,
+    groups: Any = None,
+    n_jobs: int | None = None,
+    random_state: RandomState = 0,
+) -> Estimate:
+    """How far the distribution p of X's rows is from the distribution q of Y's.
+
+    Atoms, such as dropout zeros, rounding and constant columns are allowed for. Large divergences
+    come out too low, KL most of all, so prefer the bounded kinds.
+
+    Parameters
+    ----------
+    kind
+        "kl"; "renyi", of order `alpha`; "bhattacharyya", which is -log ∫√(pq); "hellinger", the
+        squared distance 1 - ∫√(pq); or "henze-penrose", from 0 to 1, which needs no density and
+        suits many dimensions. A function g gives the f-divergence E_p g(q / p).
+    method
+        "ensemble" weighs many k so that their biases cancel, at a cost in variance. "knn" uses one
+        `k`. "auto" takes the ensemble unless it would lose: in one dimension or over 15, under 100
+        rows, or where the samples are nearly alike. "odin1" and "odin2" are ensembles of a
+        "gaussian" or "uniform" `kernel`, and are slower and less accurate. For Henze-Penrose,
+        "tree" counts the edges of the minimum spanning tree that cross.
+    dimension
+        That of the surface on which the data lies. By default it is found.
+    standardize
+        Whiten both samples alike first, so that units do not matter. Turn it off for principal
+        components.
+    groups
+        For the interval and p-value; see `two_sample_test`.
+
+    References
+    ----------
+    Moon, Sricharan, Greenewald and Hero (2018), "Ensemble estimation of information divergence",
+    Entropy 20. Póczos and Schneider (2011). Berisha, Wisler, Hero and Spanias (2016).
+
+    Examples
+    --------
+    >>> X, Y = np.random.default_rng(0).normal(size=(2, 2000, 2))
+    >>> low, high = divergence(X, Y + [1, 0]).interval
+    >>> low < 0.5 < high
+    True
+    """
+    if not callable(kind):
+        check_choice("kind", kind, KINDS)
+    is_counted = kind == "henze-penrose"
+    check_choice(
+        "method", method, [*recipes.METHODS[:3], "tree"] if is_counted else recipes.METHODS
+    )
+    check_number("dimension", dimension, 1, also=[None])
+    method = check_recipe(method, k, kernel)
+    functional, seed = Functional.of(kind, alpha), as_seed(random_state)
+    with working(n_jobs):
+        given = Pair.of(X, Y, groups)
+        counted = given.spaced(seed, standardize=standardize)
+        pair = counted if is_counted else for_densities(given, seed, standardize=standardize)
+        if method in recipes.KERNEL_METHODS or (method == "knn" and is_counted):
+            dimension = pair.points.shape[1]
+        d = dimension or max(map(support_dimension, pair.split()))
+
+        def terms(own: Pair, recipe: Recipe) -> np.ndarray:
+            if is_counted:
+                return _crossings(own, recipe)
+            return functional.terms(Ratios.of(own, recipe, d, kernel))
+
+        def size(own: Pair) -> int:
+            return len(own.sides) if is_counted else int(np.bincount(own.sides, minlength=2).min())
+
+        def recipe_for(own: Pair, method: str, k: int | None) -> Recipe:
+            return recipe_of(method, k, own.points, size(own), d)
+
+        if method == "auto" and not suits_ensemble(np.bincount(pair.sides).min(), d):
+            method = "knn"
+        recipe = recipe_for(pair, "ensemble" if method == "auto" else method, k)
+        found = terms(pair, recipe)
+        if method == "auto" and _is_near_null(found, functional.at_null):
+            place = np.abs(recipe.scales - np.sqrt(size(pair))).argmin()
+            k, recipe = (
+                int(recipe.scales[place]),
+                replace(recipe, method="knn", weights=np.eye(found.shape[1])[place]),
+            )
+
+    def again(rows: np.ndarray) -> float:
+        half = pair.rows(rows)
+        own = recipe_for(half, recipe.method, k and min(k, size(half) - 1))
+        return float(terms(half, own).mean(axis=0) @ own.weights)
+
+    return Estimate.of(
+        functional.name,
+        recipe,
+        found.mean(axis=0),
+        d,
+        Halving(again, pair.sides, pair.groups, seed),
+        finish=functional.finish,
+        limits=functional.limits,
+        test=lambda: crossing_test(counted, None, 999, seed).pvalue,
+        n_jobs=n_jobs,
+    )
+
+
+def check_recipe(method: str, k: int | None, kernel: str) -> str:
+    """The method, which a given k makes "knn"."""
+    check_integer("k", k, also=[None])
+    check_choice("kernel", kernel, ["gaussian", "uniform"])
+    if k is not None and method not in ("auto", "knn"):
+        raise ValueError(f"method={method!r} chooses its own neighbourhoods: leave out k.")
+    return method if k is None else "knn"
+
+
+def suits_ensemble(n: int, d: float) -> bool:
+    """Whether cancelling bias is worth its variance."""
+    return n >= recipes.FEWEST_FOR_ENSEMBLE and 1 < d <= recipes.MOST_DIMENSIONS
+
+
+def recipe_of(method: str, k: int | None, points: np.ndarray, n: int, d: float) -> Recipe:
+    """The neighbourhoods and weights of a named method, for samples of n rows or more."""
+    if method in recipes.KERNEL_METHODS:
+        return recipes.kernel_ensemble(method, points, n)
+    if method == "ensemble":
+        return recipes.ensemble(n, d)
+    return replace(recipes.plain(k or min(recipes.PLAIN_K, max(1, n - 1)), n), method=method)
+
+
+def for_densities(pair: Pair, seed: int, *, standardize: bool) -> Pair:
+    """Points with a density: no ties, no flat directions, and no sample over 10 times the other."""
+    rng, most = np.random.default_rng(seed), _MOST_UNEQUAL * np.bincount(pair.sides).min()
+    kept = [rng.permutation(np.flatnonzero(pair.sides == side))[:most] for side in (0, 1)]
+    pair = pair.rows(np.sort(np.concatenate(kept)))
+    points = varying(pair.points, "both samples")
+    points -= points.mean(axis=0)
+    tied = has_ties(points)
+    points[:, tied] = normal_scores(points[:, tied], rng) * points[:, tied].std(axis=0)
+    if standardize and len(points) >= 10 * points.shape[1]:
+        # By the spread within samples, and a trace of that between them, which may be all there is.
+        means = np.array([points[pair.sides == side].mean(axis=0) for side in (0, 1)])
+        points = points @ whitening(points - 0.99 * means[pair.sides])
+    elif standardize:
+        points /= points.std(axis=0)
+    return replace(pair, points=points + rng.normal(0, 1e-9 * points.std(), points.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Ratios:
+    """log(q / p) at X's rows, a column a scale, before the correction for few neighbours."""
+
+    logs: np.ndarray
+    own: np.ndarray | None = None
+    other: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, pair: Pair, recipe: Recipe, d: float, kernel: str = "gaussian") -> "Ratios":
+        """The larger sample lends more neighbours, so that both radii, and biases, are alike."""
+        X, Y = pair.split()
+        queries = X[queried(X)]
+        if recipe.method in recipes.KERNEL_METHODS:
+            density = partial(log_kernel_density, queries, widths=recipe.scales, kernel=kernel)
+            return cls(density(Y, is_own=False) - density(X, is_own=True))
+        least = min(len(X), len(Y))
+        own, other = (
+            np.rint(recipe.scales * len(x) / least).astype(int).clip(1, len(x) - 1) for x in (X, Y)
+        )
+        logs = d * np.log(
+            radii(queries, X, own, is_own=True) / radii(queries, Y, other, is_own=False)
+        )
+        return cls(logs + np.log((len(X) - 1) / len(Y)), own, other)
+
+    def unbiased_logs(self) -> np.ndarray:
+        """log(q / p)."""
+        return (
+            self.logs if self.own is None else self.logs + digamma(self.other) - digamma(self.own)
+        )
+
+    def powers(self, exponent: float) -> np.ndarray:
+        """(q / p)^exponent, without bias."""
+        logs = exponent * self.logs
+        if self.own is not None and self.other is not None:
+            if min(self.own.min() + exponent, self.other.min() - exponent) <= 0:
+                raise ValueError(f"alpha={1 - exponent:g} needs a k above {abs(exponent):g}.")
+            logs = logs + gammaln(self.own) - gammaln(self.own + exponent)
+            logs += gammaln(self.other) - gammaln(self.other - exponent)
+        return np.exp(np.minimum(logs, 700))
+
+
+@dataclass(frozen=True)
+class Functional:
+    """A measure as finish(mean of terms)."""
+
+    name: str
+    terms: Callable[[Ratios], np.ndarray]
+    finish: Callable[[float], float] = float
+    at_null: float = 0
+    limits: tuple[float, float] = (0, np.inf)
+
+    @classmethod
+    def of(cls, kind: Any, alpha: float) -> "Functional":
+        """See `divergence`."""
+        check_number("alpha", alpha, exclusive=True)
+        if callable(kind):
+            at_null = float(np.ravel(kind(np.ones(1)))[0])
+
+            def terms(ratios: Ratios) -> np.ndarray:
+                return np.asarray(kind(np.exp(ratios.unbiased_logs().clip(-700, 700))), float)
+
+            return cls("f-divergence", terms, at_null=at_null, limits=(-np.inf, np.inf))
+        if alpha != 0.5 and kind != "renyi":
+            raise ValueError(f"alpha is the order of kind='renyi', and cannot act on {kind!r}.")
+        if kind == "kl" or alpha == 1:
+            return cls("KL divergence", lambda ratios: -ratios.unbiased_logs())
+        overlap = partial(Ratios.powers, exponent=1 - alpha)
+        if kind == "henze-penrose":
+            return cls("Henze-Penrose divergence", overlap, limits=(0, 1))
+        if kind == "hellinger":
+            return cls("squared Hellinger distance", overlap, lambda total: 1 - total, 1, (0, 1))
+        name, factor = (
+            ("Rényi divergence", 1 / (alpha - 1))
+            if kind == "renyi"
+            else ("Bhattacharyya distance", -1)
+        )
+        return cls(name, overlap, partial(scaled_log, factor), 1)
+
+
+def scaled_log(factor: float, total: float) -> float:
+    """Factor log(total), which is infinite from 0 down."""
+    return factor * (float(np.log(total)) if total > 0 else -np.inf)
+
+
+def _is_near_null(terms: np.ndarray, at_null: float) -> bool:
+    """Whether the estimate at every k is so near none that the ensemble's noise would drown it."""
+    noise = terms[:, 0].std() / np.sqrt(len(terms))
+    return bool(np.abs(terms.mean(axis=0) - at_null).max() < 5 * noise)
+
+
+def _crossings(pair: Pair, recipe: Recipe) -> np.ndarray:
+    """1 less the share of links that cross between the samples, over its share by chance."""
+    n, sides = len(pair.sides), pair.sides
+    chance = 2 * sides.var() * n / (n - 1)
+    if recipe.method != "tree":
+        ks = recipe.scales
+
+        def shares(near: np.ndarray, _: np.ndarray) -> np.ndarray:
+            return (sides[near[:, 1:]] != sides[near[:, :1]]).cumsum(axis=1)[:, ks - 1] / ks
+
+        return (
+            1
+            - over_neighbors(
+                pair.points[queried(pair.points)], pair.points, int(ks.max()) + 1, shares
+            )
+            / chance
+        )
+    k = min(n, 32)
+    found = over_neighbors(pair.points, pair.points, k, lambda *lists: np.stack(lists, axis=1))
+    links = sparse.csr_array(
+        (
+            found[:, 1].ravel(),
+            found[:, 0].ravel().astype(np.int32),
+            np.arange(n + 1, dtype=np.int32) * k,
+        ),
+        (n, n),
+    )
+    tree = minimum_spanning_tree(links).tocoo()
+    return np.array([[1 - np.sum(sides[tree.row] != sides[tree.col]) / (n - 1) / chance]])

@@ -1,0 +1,110 @@
+"""Samples as points whose distances a neighbour estimate can trust."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from isotherm.core import Matrix, align, as_labels, as_matrix
+
+FEWEST = 10
+
+
+def checked(X: Any, name: str) -> Matrix:
+    """Samples by features. A flat array is one feature."""
+    if isinstance(X, pd.Series):
+        X = X.to_frame()
+    elif isinstance(X, list | tuple | np.ndarray) and np.ndim(X) == 1:
+        X = np.reshape(X, (-1, 1))
+    return as_matrix(X, name)
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    """A float64 copy."""
+    return matrix.to_dense("Reduce it by PCA first.", np.float64)
+
+
+def beside(first: Matrix, X: Any, name: str) -> Matrix:
+    """Another sample, with its features matched to the first's by name."""
+    other = checked(X, name)
+    if other.shape[1] != first.shape[1]:
+        raise ValueError(f"{name} has {other.shape[1]} features, and must have {first.shape[1]}.")
+    if other.shape[1] == 1:
+        return other
+    order = align(other.column_names, first.column_names, name, "feature")
+    return other.columns(np.arange(other.shape[1])[order])
+
+
+def group_codes(groups: Any, matrix: Matrix) -> np.ndarray | None:
+    """Each row's group, from 0."""
+    if groups is None:
+        return None
+    return as_labels(groups, matrix.shape[0], matrix.row_names, "groups").codes.astype(np.intp)
+
+
+def check_enough(n: int, what: str, fewest: int = FEWEST) -> None:
+    """Neighbours say nothing in a handful of rows."""
+    if n < fewest:
+        raise ValueError(f"{what} has {n} different rows, and needs at least {fewest}.")
+
+
+def originals(points: np.ndarray) -> np.ndarray:
+    """The rows that are no accidental copies, which would be each other's neighbours.
+
+    In continuous data a few equal rows are copies. Many are an atom, as are any in discrete data.
+    """
+    first, inverse = Matrix(points).distinct_rows()
+    if len(first) == len(points):
+        return np.arange(len(points))
+    is_continuous = len(first) >= 3 * FEWEST and any(
+        len(np.unique(column)) > 0.99 * len(first) for column in points[first, :50].T
+    )
+    # One column cannot tell copies from rounding.
+    if not is_continuous or (np.ptp(points, axis=0) > 0).sum() < 2:
+        return np.arange(len(points))
+    is_kept = np.bincount(inverse)[inverse] > max(5, len(points) / 50)
+    is_kept[first] = True
+    return np.flatnonzero(is_kept)
+
+
+def normal_scores(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each column's ranks as Gaussian quantiles, with ties broken at random.
+
+    That changes no divergence or mutual information, and turns atoms and rounding into densities.
+    """
+    scores, quantiles = np.empty(points.shape), ndtri((np.arange(len(points)) + 0.5) / len(points))
+    for column, own in zip(points.T, scores.T, strict=True):
+        shuffled = rng.permutation(len(points))
+        own[shuffled[np.argsort(column[shuffled], kind="stable")]] = quantiles
+    return scores
+
+
+def has_ties(points: np.ndarray) -> np.ndarray:
+    """For each column, whether over 1% of its values repeat another."""
+    return (np.diff(np.sort(points, axis=0), axis=0) == 0).mean(axis=0) > 0.01
+
+
+def varying(points: np.ndarray, what: str) -> np.ndarray:
+    """Without the constant columns."""
+    if not (varies := np.ptp(points, axis=0) > 0).any():
+        raise ValueError(f"Every column of {what} is constant.")
+    return points[:, varies]
+
+
+def spaced(points: np.ndarray, rng: np.random.Generator, *, standardize: bool) -> np.ndarray:
+    """Ready for counting neighbours: a faint jitter settles ties by chance, and not by position."""
+    points = points - points.mean(axis=0)
+    spreads = points.std(axis=0)
+    points /= np.where(spreads > 0, spreads, 1) if standardize else spreads.max() or 1
+    return points + rng.normal(0, 1e-6, points.shape)
+
+
+def whitening(residuals: np.ndarray) -> np.ndarray:
+    """A map to unit covariance, which leaves out directions in which nothing varies."""
+    units = np.sqrt(np.mean(residuals**2, axis=0))
+    _, values, axes = np.linalg.svd(
+        residuals / units / np.sqrt(len(residuals)), full_matrices=False
+    )
+    real = values > 1e-6 * values[0]
+    return axes[real].T / values[real] / units[:, None]

@@ -1,0 +1,94 @@
+"""Samples, such as patients, compared and clustered as distributions of their rows."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from isotherm.core import (
+    RandomState,
+    as_labels,
+    as_seed,
+    as_square,
+    check_choice,
+    check_integer,
+    imap,
+    members,
+    number_by_size,
+    working,
+)
+from isotherm.information._divergence import divergence
+from isotherm.information._points import FEWEST, checked, dense, spaced
+
+
+def sample_distances(
+    X: Any,
+    sample: Any,
+    *,
+    kind: str = "henze-penrose",
+    max_rows: int = 1000,
+    standardize: bool = True,
+    n_jobs: int | None = None,
+    random_state: RandomState = 0,
+) -> pd.DataFrame:
+    """The distance, from 0 to 1, between every two samples: the root of their `divergence`.
+
+    `sample` labels the rows, and `kind` is "henze-penrose" or "hellinger". All samples are cut to
+    the size of the smallest, and to `max_rows`, so that their estimates have the same bias.
+    """
+    check_choice("kind", kind, ["henze-penrose", "hellinger"])
+    check_integer("max_rows", max_rows, FEWEST)
+    matrix, seed = checked(X, "X"), as_seed(random_state)
+    labels, rng = (
+        as_labels(sample, matrix.shape[0], matrix.row_names, "sample"),
+        np.random.default_rng(seed),
+    )
+    parts = members(labels.codes)
+    if len(parts) < 2 or len(smallest := min(parts, key=len)) < FEWEST:
+        name = labels[min(parts, key=len)[0]]
+        raise ValueError(f"Give at least 2 samples of {FEWEST} rows, unlike {name!r}.")
+    size = min(max_rows, len(smallest))
+    points = dense(
+        checked(matrix.take(np.concatenate([rng.permutation(own)[:size] for own in parts])), "X")
+    )
+    clouds = np.split(spaced(points, rng, standardize=standardize), len(parts))
+    options: dict[str, Any] = {
+        "k": int(np.clip(np.sqrt(size) / 2, 3, 15)),
+        "standardize": False,
+        "random_state": seed,
+    }
+
+    def distance(pair: tuple[np.ndarray, np.ndarray]) -> float:
+        ways = [pair] if kind == "henze-penrose" else [pair, pair[::-1]]
+        return float(
+            np.clip(np.mean([divergence(*way, kind, **options).raw for way in ways]), 0, 1) ** 0.5
+        )
+
+    with working(n_jobs):
+        distances = squareform(list(imap(distance, list(combinations(clouds, 2)), "Pairs")))
+    return pd.DataFrame(distances, labels.categories, labels.categories)
+
+
+def cluster_samples(distances: Any, n_clusters: int | None = None) -> pd.Series:
+    """Cluster `sample_distances` by average linkage; by default at the widest gap between merges.
+
+    Examples
+    --------
+    >>> sample = np.arange(1200) % 4
+    >>> X = np.random.default_rng(0).normal(0, 1 + 3 * (sample == 2))
+    >>> cluster_samples(sample_distances(X, sample)).tolist()
+    [0, 0, 1, 0]
+    """
+    check_integer("n_clusters", n_clusters, also=[None])
+    matrix = as_square(distances, "distances")
+    if (n := matrix.shape[0]) < max(2, n_clusters or 0):
+        raise ValueError(f"There are {n} samples, too few to cluster so.")
+    values = dense(matrix)
+    tree = hierarchy.linkage(squareform(values + values.T, checks=False), "average")
+    n_clusters = n_clusters or (n - 1 - int(np.diff(tree[:, 2]).argmax()) if n > 2 else 2)
+    return pd.Series(
+        number_by_size(hierarchy.cut_tree(tree, n_clusters)[:, 0]), matrix.row_names, name="cluster"
+    )
