@@ -32,8 +32,9 @@ def find_estimators():
     return [found[name] for name in sorted(found)]
 
 
-# DIG gives a row a window, and MMF works between features. Their own files hold them to the rest.
-ESTIMATORS = [kind for kind in find_estimators() if kind not in (iso.DIG, iso.MMF)]
+# These give no new row for each cell. Their own files hold them to the rest.
+SELECTOR = iso.information.InformationSelector
+ESTIMATORS = [kind for kind in find_estimators() if kind not in (iso.DIG, iso.MMF, SELECTOR)]
 QUICK = {iso.RFPHATE: {"n_estimators": 40}, iso.ZIMM: {"n_clusters": 2}}
 COUNTS = np.random.default_rng(0).poisson(4 * curve(240, 120) + 0.3).astype(np.float64)
 LABELS = np.where(np.random.default_rng(1).random(240) < np.linspace(0.1, 0.9, 240), "yes", "no")
@@ -83,7 +84,9 @@ def test_the_suite_finds_the_estimators():
     )
 
 
-@estimator_checks.parametrize_with_checks([*map(build, ESTIMATORS), iso.MMF(matrix="correlation")])
+@estimator_checks.parametrize_with_checks(
+    [*map(build, ESTIMATORS), iso.MMF(matrix="correlation"), SELECTOR(2)]
+)
 def test_scikit_learns_checks(estimator, check):
     if isinstance(estimator, iso.ZIMM) and re.search(
         "clustering|estimator_sparse_[am]", str(check)

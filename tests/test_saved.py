@@ -37,6 +37,7 @@ def models():
         "RFPHATE": iso.RFPHATE(n_estimators=20).fit(OLD, LABELS),
         "DIG": iso.DIG(window=3, stride=2, n_bins=2).fit(OLD),
         "DIG-fisher": iso.DIG(window=4, stride=2, distance="fisher").fit(OLD.iloc[:, :2]),
+        "InformationSelector": iso.information.InformationSelector(2).fit(OLD, LABELS),
         "Atlas": iso.pipeline.Atlas.from_result(
             iso.pipeline.run(cells, condition="condition", n_pca=4)
         ),

@@ -20,8 +20,8 @@ from isotherm.core import (
 )
 from isotherm.information._dimension import support_dimension
 from isotherm.information._divergence import Ratios, for_densities, recipe_of, suits_ensemble
-from isotherm.information._ensemble import Recipe
-from isotherm.information._near import over_neighbors, queried
+from isotherm.information._ensemble import Recipe, ensemble, plain
+from isotherm.information._near import MOST_QUERIES, over_neighbors, queried
 from isotherm.information._points import (
     check_enough,
     checked,
@@ -32,7 +32,7 @@ from isotherm.information._points import (
 )
 from isotherm.information._two_sample import Pair
 
-_MOST_FOLDS = 10
+_MOST_FOLDS, _MOST_VOTERS = 10, 200
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +45,8 @@ class BayesError:
     chance: float
 
     def __repr__(self) -> str:
-        return f"BayesError({self.value:.3f}, from {self.lower:.3f} to {self.upper:.3f}; chance {self.chance:.3f})"
+        bounds = f"from {self.lower:.3f} to {self.upper:.3f}"
+        return f"BayesError({self.value:.3f}, {bounds}; chance {self.chance:.3f})"
 
 
 def bayes_error(
@@ -70,7 +71,8 @@ def bayes_error(
     y
         Each row's class. Rows without one are left out.
     bounds
-        "henze-penrose" serves any number of classes. For two there are also the looser
+        "henze-penrose" serves any number of classes, and is widened by one standard error. For
+        two classes there are also the looser
         "bhattacharyya"; "chernoff", which tightens its upper end; and "soft-minimum", whose ends
         are log(2) / `sharpness` apart, and so close that chance often puts the truth outside.
     groups
@@ -112,8 +114,8 @@ def bayes_error(
         crossing, error = _votes(near, codes, None if units is None else units[rows], seed)
         if bounds == "henze-penrose":
             most = 1 - 1 / len(sizes)
-            crossing = np.clip(crossing, 0, 1 - np.sum((sizes / len(rows)) ** 2))
-            lower, upper = most * (1 - np.sqrt(max(0, 1 - crossing / most))), crossing
+            low, upper = np.clip(crossing, 0, 1 - np.sum((sizes / len(rows)) ** 2))
+            lower = most * (1 - np.sqrt(max(0, 1 - low / most)))
         else:
             pair = for_densities(Pair(points, codes), seed, standardize=standardize)
             lower, upper = _from_densities(pair, sizes / len(rows), bounds, sharpness)
@@ -125,8 +127,8 @@ def bayes_error(
 
 def _votes(
     points: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, seed: int
-) -> tuple[float, float]:
-    """How often a row and a neighbour at no distance differ in class; and the best vote's error."""
+) -> tuple[np.ndarray, float]:
+    """How often two rows at one place differ in class, ± a standard error; and a vote's error."""
     n, d, size = len(points), support_dimension(points), codes.max() + 1
     folds, skipped = [(queried(points), np.arange(n))], 1
     if groups is not None:
@@ -134,38 +136,31 @@ def _votes(
         if not units.max():
             raise ValueError("groups must hold at least 2 groups.")
         dealt = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _MOST_FOLDS
-        folds = [(own[queried(own, 2000)], np.delete(np.arange(n), own)) for own in members(dealt)]
+        step = 1 + n // MOST_QUERIES
+        folds = [(own[::step], np.delete(np.arange(n), own)) for own in members(dealt)]
         n, skipped = min(len(others) for _, others in folds), 0
     # The ensemble's neighbourhoods must fit inside a class.
-    is_roomy = suits_ensemble(n, d) and np.quantile(np.bincount(codes)[codes], 0.1) >= 6 * np.sqrt(
-        n
+    is_roomy = np.quantile(np.bincount(codes)[codes], 0.1) >= 6 * np.sqrt(n)
+    recipe = (
+        ensemble(n, d)
+        if is_roomy and suits_ensemble(n, d)
+        else plain(min(5 if d == 1 else 3, n - 1), n)
     )
-    recipe = recipe_of(
-        "ensemble" if is_roomy else "knn",
-        None if is_roomy or d == 1 else min(3, n - skipped),
-        points,
-        n + 1 - skipped,
-        d,
-    )
-    voters = np.unique((np.sqrt(n) ** np.array([0, 0.5, 0.8, 1])).astype(int) | 1).clip(
-        1, n - skipped
-    )
-    k, totals, weights = int(max(recipe.scales.max(), voters.max())), [], []
-    for own, others in folds:
+    voters = np.unique(np.geomspace(1, min(n**0.7, _MOST_VOTERS), 6).astype(int) | 1).clip(1, n - 1)
+    k = int(max(recipe.scales.max(), voters.max()))
+
+    def judge(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+        classes = codes[others].astype(np.min_scalar_type(size))
         heard = over_neighbors(
-            points[own],
-            points[others],
-            k + skipped,
-            lambda near, _, at=others: codes[at[near[:, skipped:]]].astype(np.int32),
+            points[own], points[others], k + skipped, lambda near, _: classes[near[:, skipped:]]
         )
-        shares = (heard != codes[own, None]).mean(axis=0).cumsum()[
-            recipe.scales - 1
-        ] / recipe.scales
-        errors = [np.mean(_winners(heard[:, :count], size) != codes[own]) for count in voters]
-        totals.append([shares @ recipe.weights, *errors])
-        weights.append(len(points) - len(others) or 1)
-    crossing, *errors = np.average(totals, axis=0, weights=weights)
-    return crossing, min(errors)
+        counts = (heard != codes[own, None]).cumsum(axis=1, dtype=np.int32)[:, recipe.scales - 1]
+        errors = [_winners(heard[:, :count], size) != codes[own] for count in voters]
+        return np.column_stack([counts / recipe.scales @ recipe.weights, *errors])
+
+    terms = np.vstack([judge(*fold) for fold in folds])
+    (crossing, *errors), spread = terms.mean(axis=0), terms[:, 0].std() / np.sqrt(len(terms))
+    return crossing + np.array([-spread, spread]), min(errors)
 
 
 def _winners(heard: np.ndarray, size: int) -> np.ndarray:

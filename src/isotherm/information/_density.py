@@ -157,7 +157,7 @@ def _neighbors(k: int | None, n: int, usual: float | None = None) -> int:
 
 @compiled
 def _climb(near: np.ndarray, heights: np.ndarray, depth: float) -> np.ndarray:
-    """From the top down, a row joins its nearest higher neighbour, and may merge its others' peaks."""
+    """From the top down, a row joins its nearest higher neighbour, and may merge others' peaks."""
     parents = np.full(len(heights), -1)
     for row in np.argsort(-heights):
         parents[row] = own = row

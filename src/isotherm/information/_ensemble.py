@@ -57,7 +57,8 @@ def kernel_ensemble(method: str, pooled: np.ndarray, n: int) -> Recipe:
     low = int(min(round(2 * size), len(pooled) // 4))
     ks = np.array([low, max(low + 1, min(round(3 * size), len(pooled) // 2))])
     found = radii(pooled[:: 1 + len(pooled) // 1000], pooled, ks, is_own=True)
-    widths = np.linspace(*np.quantile(found, 0.95, axis=0), 40)
+    narrowest, widest = np.quantile(found, 0.95, axis=0)
+    widths = np.linspace(narrowest, widest, 40)
     top = range(int((d + _DELTA) / 2) + 1)
     orders = [(j, m) for j in top for m in top if 0 < j + m * _DELTA < (d + _DELTA) / 2]
     if method == "odin1" or not orders:

@@ -151,8 +151,8 @@ def _with_density(
         if len(levels) < _FEWEST_LEVELS or is_atom:
             raise ValueError(
                 f"Column {examples([names[column]])} is {levels[top]:g} in {counts[top]:,} of "
-                f"{len(points):,} rows, so its differential entropy is -∞. Drop the column or those "
-                "rows, or use method='discrete'."
+                f"{len(points):,} rows, so its differential entropy is -∞. Drop the column or "
+                "those rows, or use method='discrete'."
             )
         points[:, column] += step * rng.uniform(-0.5, 0.5, len(points))
     points = points - points.mean(axis=0)

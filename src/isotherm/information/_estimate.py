@@ -16,7 +16,7 @@ _SPLITS = 20
 
 @dataclass(frozen=True, eq=False)
 class Halving:
-    """How to estimate again on random halves. A bootstrap's copies would be each other's neighbours.
+    """Estimates on random halves, since a bootstrap's copies would be each other's neighbours.
 
     `estimate` takes rows. Each half gets half of the rows, or `groups`, with each of the `labels`.
     """
@@ -49,7 +49,7 @@ class Halving:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimate:
-    """An information measure, in nats. `se`, `interval` and `pvalue` are worked out when first read.
+    """An information measure, in nats. `se`, `interval` and `pvalue` are found when first read.
 
     Attributes
     ----------

@@ -266,7 +266,7 @@ def _by_kernels(
 def _pvalue(
     statistic: Callable[[np.ndarray], float], y: Variable, groups: np.ndarray | None, seed: int
 ) -> float:
-    """Shuffling stops once 20 have reached the statistic, which is exact (Besag and Clifford 1991)."""
+    """Shuffling stops once 20 reach the statistic, which is valid (Besag and Clifford 1991)."""
     n = len(y.values)
     units = np.zeros(n, int) if groups is None else pd.factorize(groups)[0]
     firsts, slots = np.unique(units, return_index=True)[1], np.argsort(units, kind="stable")

@@ -41,7 +41,7 @@ class Registration:
 def register(
     fixed: Any, moving: Any, *, max_shift: float = 0.25, max_angle: float = 30
 ) -> Registration:
-    """Find the shift and rotation at which two images, with the same pixel size, say most of each other.
+    """Find the shift and turn at which two images of one pixel size say most about each other.
 
     A grid at low resolution covers `max_shift`, as a share of the image, and `max_angle` in
     degrees. Its best points are refined at finer ones. NaN pixels are left out (Maes et al. 1997).
@@ -58,11 +58,13 @@ def register(
     factors = 2 ** np.arange(max(0, int(np.log2(min(images[0].shape) / _COARSEST))), -1, -1)
     # A unit of the third coordinate turns the image's edge by about a pixel.
     radius, poses = np.hypot(*images[0].shape) / 3, None
-    for factor in factors:
+    for factor in factors.tolist():
         small = [_binned(image, factor) for image in images]
 
         def loss(pose: np.ndarray, small: Any = small, factor: int = factor) -> float:
-            return -_information(*small, pose[0] / factor, pose[1] / factor, pose[2] / radius)
+            return -_information(
+                small[0], small[1], pose[0] / factor, pose[1] / factor, pose[2] / radius
+            )
 
         if poses is None:
             reaches = *(max_shift * np.array(images[0].shape)), np.radians(max_angle) * radius

@@ -59,7 +59,8 @@ def _target(y: Any, matrix: Matrix, seed: int) -> Variable:
 
 
 def _scores(matrix: Matrix, y: Variable, seed: int) -> np.ndarray:
-    width, parts = max(1, 2**20 // matrix.shape[0]), []
+    width = max(1, 2**20 // matrix.shape[0])
+    parts: list[np.ndarray] = []
     # A few thousand columns at a time, since a panel is dense.
     for columns in np.array_split(np.arange(matrix.shape[1]), -(-matrix.shape[1] // (32 * width))):
         own = matrix.columns(columns)

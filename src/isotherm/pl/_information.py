@@ -27,7 +27,7 @@ def ensemble(estimate: Estimate, *, ax: Axes | None = None) -> Axes:
 
 
 def assays(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw the result of `information.rank_assays`: each least error with its bounds, by any cost."""
+    """Draw `information.rank_assays`' table: each least error with its bounds, by any cost."""
     value, label = table["value"].to_numpy(), "Least possible error"
     bars = np.abs(table[["lower", "upper"]].to_numpy().T - value)
     if "cost" not in table:

@@ -42,7 +42,8 @@ def compare_groups(
     `high`), `pvalue` and `qvalue`. Without it there are none, since cells are no replicates.
     """
     check_integer("n_pca", n_pca)
-    adata, options = target(adata, copy), {"kind": "henze-penrose", "standardize": False} | params
+    adata = target(adata, copy)
+    options: dict[str, Any] = {"kind": "henze-penrose", "standardize": False} | params
     labels = as_labels(column(adata, groupby), adata.n_obs, None, groupby, partial=True)
     names, matrix = labels.categories, Source(layer, use_rep).read(adata).kept()
     if len(names) < 2:
@@ -69,7 +70,7 @@ def compare_groups(
             None if samples is None else (samples[cells[a]], samples[cells[b]]),
         )
         found = information.divergence(points[cells[a]], points[cells[b]], groups=groups, **options)
-        shared = {
+        shared: dict[str, Any] = {
             name: options[name]
             for name in ("standardize", "n_jobs", "random_state")
             if name in options
