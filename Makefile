@@ -1,9 +1,11 @@
 # Each target sets up what it needs in .venv. Choose the interpreter with PYTHON=python3.13.
 PYTHON ?= python3
 BIN := .venv/bin
+APART := benchmarks/.work/apart
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals benchmark-views
+.PHONY: benchmark-information
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -34,6 +36,12 @@ benchmark-signals: .venv/test.installed
 benchmark-views: .venv/test.installed
 	$(INSTALL) . edfio umap-learn
 	$(BIN)/python benchmarks/views.py $(ARGS)
+
+# Some of these peers are copyleft, so they get an environment of their own.
+benchmark-information:
+	$(PYTHON) -m venv $(APART)
+	$(APART)/bin/pip install --quiet --editable . divergence hyppo infomeasure scikit-dimension universal-divergence
+	$(APART)/bin/python benchmarks/information.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

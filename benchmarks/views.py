@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import io
 import sys
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
@@ -25,20 +24,13 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from tables import listed, row, run_cases
 from timing import best_times, timed
 
 import isotherm as iso
 from isotherm.core import as_matrix
 from isotherm.factor._dropout import Observed
 from isotherm.factor._zifa import Factors
-
-
-def row(case, ours, peer, theirs):
-    print(f"| {case} | {ours} | {peer} | {theirs} |", flush=True)
-
-
-def listed(values, digits=2):
-    return "; ".join(f"{value:.{digits}f}" for value in np.atleast_1d(values))
 
 
 def zifa(options):
@@ -257,28 +249,9 @@ def mmf_for_regression(options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="the cases to run, by default all")
-    parser.add_argument("--data", type=Path, help="a folder with the published data sets")
     parser.add_argument("--zifa", type=Path, help="a folder that holds the authors' ZIFA package")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore")
     published = rfphate_in_noise, dig_on_sleep, mmf_for_regression
-    print("| Case | isotherm | Peer | Its figure |\n| --- | --- | --- | --- |")
-    for case in (
-        zifa,
-        zifa_large,
-        zimm,
-        rfphate,
-        published[0],
-        dig,
-        published[1],
-        mmf,
-        published[2],
-    ):
-        if case.__name__ in (options.only or [case.__name__]) and (
-            options.data or case not in published
-        ):
-            case(options)
+    run_cases(parser, [zifa, zifa_large, zimm, rfphate, dig, mmf], published)
 
 
 if __name__ == "__main__":

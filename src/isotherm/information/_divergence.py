@@ -101,7 +101,9 @@ def divergence(
             return len(own.sides) if is_counted else int(np.bincount(own.sides, minlength=2).min())
 
         def recipe_for(own: Pair, method: str, k: int | None) -> Recipe:
-            return recipe_of(method, k, own.points, size(own), d)
+            if method == "ensemble" and callable(kind):
+                return recipes.ensemble(size(own), d, is_corrected=False)
+            return recipe_of(method, k, own.points, size(own), d, kernel)
 
         if method == "auto" and not suits_ensemble(np.bincount(pair.sides).min(), d):
             method = "knn"
@@ -146,10 +148,12 @@ def suits_ensemble(n: int, d: float) -> bool:
     return n >= recipes.FEWEST_FOR_ENSEMBLE and 1 < d <= recipes.MOST_DIMENSIONS
 
 
-def recipe_of(method: str, k: int | None, points: np.ndarray, n: int, d: float) -> Recipe:
+def recipe_of(
+    method: str, k: int | None, points: np.ndarray, n: int, d: float, kernel: str = "gaussian"
+) -> Recipe:
     """The neighbourhoods and weights of a named method, for samples of n rows or more."""
     if method in recipes.KERNEL_METHODS:
-        return recipes.kernel_ensemble(method, points, n)
+        return recipes.kernel_ensemble(method, kernel, points, n)
     if method == "ensemble":
         return recipes.ensemble(n, d)
     return replace(recipes.plain(k or min(recipes.PLAIN_K, max(1, n - 1)), n), method=method)

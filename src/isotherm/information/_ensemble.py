@@ -36,11 +36,15 @@ def plain(k: int, n: int) -> Recipe:
 
 
 @lru_cache(64)
-def ensemble(n: int, d: float) -> Recipe:
-    """K from 0.3 √n to 3 √n, weighted against bias of orders (k / n)^(i / d) (Moon et al. 2018)."""
+def ensemble(n: int, d: float, *, is_corrected: bool = True) -> Recipe:
+    """K from 0.3 √n to 3 √n, weighted against bias of orders (k / n)^(i / d) (Moon et al. 2018).
+
+    Unless each estimate `is_corrected` for the noise of its k neighbours, 1 / k is another order.
+    """
     ks = np.unique(np.rint(np.linspace(0.3, 3, 50) * np.sqrt(n)).astype(int).clip(2, n - 1))
-    powers = np.arange(1, round(d) + 1)[:, None] / d
-    return Recipe("ensemble", ks, relaxed_weights(np.sqrt(n) * (ks / n) ** powers))
+    orders = (ks / n) ** (np.arange(1, round(d) + 1)[:, None] / d)
+    orders = orders if is_corrected else np.vstack([orders, 1 / ks])
+    return Recipe("ensemble", ks, relaxed_weights(np.sqrt(n) * orders))
 
 
 def least_norm(largest: int, power: float) -> Recipe:
@@ -50,7 +54,7 @@ def least_norm(largest: int, power: float) -> Recipe:
     return Recipe("ensemble", ks, np.linalg.lstsq(terms, [1, 0])[0])
 
 
-def kernel_ensemble(method: str, pooled: np.ndarray, n: int) -> Recipe:
+def kernel_ensemble(method: str, kernel: str, pooled: np.ndarray, n: int) -> Recipe:
     """Bandwidths and weights for whitened points, of which the smaller sample has n."""
     d = pooled.shape[1]
     size = np.sqrt(n) if method == "odin1" else n ** (1 / (d + _DELTA))
@@ -58,7 +62,8 @@ def kernel_ensemble(method: str, pooled: np.ndarray, n: int) -> Recipe:
     ks = np.array([low, max(low + 1, min(round(3 * size), len(pooled) // 2))])
     found = radii(pooled[:: 1 + len(pooled) // 1000], pooled, ks, is_own=True)
     narrowest, widest = np.quantile(found, 0.95, axis=0)
-    widths = np.linspace(narrowest, widest, 40)
+    # A Gaussian gets the spread of the ball.
+    widths = np.linspace(narrowest, widest, 40) / (np.sqrt(d + 2) if kernel == "gaussian" else 1)
     top = range(int((d + _DELTA) / 2) + 1)
     orders = [(j, m) for j in top for m in top if 0 < j + m * _DELTA < (d + _DELTA) / 2]
     if method == "odin1" or not orders:

@@ -114,7 +114,9 @@ def entropy(
 
         if method == "auto" and not suits_ensemble(len(points), d):
             method = "knn"
-        recipe = recipe_of("ensemble" if method == "auto" else method, k, points, len(points), d)
+        recipe = recipe_of(
+            "ensemble" if method == "auto" else method, k, points, len(points), d, kernel
+        )
         found = terms(points, recipe)
         gaps = found @ recipe.weights - found[:, 0]
         if method == "auto" and abs(gaps.mean()) < 5 * gaps.std() / np.sqrt(len(gaps)):
@@ -124,7 +126,9 @@ def entropy(
             )
 
     def again(half: np.ndarray) -> float:
-        own = recipe_of(recipe.method, k and min(k, len(half) - 1), points[half], len(half), d)
+        own = recipe_of(
+            recipe.method, k and min(k, len(half) - 1), points[half], len(half), d, kernel
+        )
         return float(terms(points[half], own).mean(axis=0) @ own.weights)
 
     halving = Halving(
@@ -150,7 +154,7 @@ def _with_density(
         is_atom = counts[top] > max(0.02 * len(points), 5 * np.sort(counts)[-2:][0])
         if len(levels) < _FEWEST_LEVELS or is_atom:
             raise ValueError(
-                f"Column {examples([names[column]])} is {levels[top]:g} in {counts[top]:,} of "
+                f"Column {examples([names[column]])} is {levels[top] + 0:g} in {counts[top]:,} of "
                 f"{len(points):,} rows, so its differential entropy is -∞. Drop the column or "
                 "those rows, or use method='discrete'."
             )

@@ -1,7 +1,7 @@
 """Mutual information."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -38,6 +38,7 @@ from isotherm.information._points import (
     group_codes,
     normal_scores,
     originals,
+    parted_scores,
 )
 from isotherm.information._spacings import label_information
 from isotherm.information._sweep import box_counts, box_radii
@@ -60,7 +61,9 @@ class Variable:
         """Text, categories and whole numbers with few different rows are labels."""
         if isinstance(X, pd.DataFrame) and X.shape[1] == 1:
             X = X.iloc[:, 0]
-        if len(getattr(X, "shape", None) or np.shape(X)) == 1:
+        if not hasattr(X, "shape") and not isinstance(X, list | tuple):
+            X = np.asarray(X)
+        if np.ndim(X) == 1:
             series = pd.Series(X).infer_objects()
             if series.dtype.kind not in "iuf":
                 codes = as_labels(series.array, len(series), None, name).codes
@@ -89,12 +92,12 @@ class Variable:
         return Variable(self.values[rows], self.is_label, None)
 
     def scored(self, rng: np.random.Generator) -> "Variable":
-        """As `normal_scores`, or with no unused code."""
+        """As `parted_scores`, or with no unused code."""
         if self.is_label:
             return Variable(
                 np.unique(self.values, return_inverse=True)[1].reshape(-1, 1), True, None
             )
-        return Variable(normal_scores(self.values, rng), False, None)
+        return Variable(parted_scores(self.values, rng), False, None)
 
 
 def mutual_information(
@@ -200,7 +203,7 @@ def shannon(
         return Recipe("spacings", np.ones(1), np.ones(1)), label_information(
             x.values, y.values[:, 0], seed
         )
-    points = normal_scores(x.values, rng)
+    points = parted_scores(x.values, rng)
     d = points.shape[1] + (0 if y.is_label else y.values.shape[1])
     is_ensemble = method == "ensemble" or (method == "auto" and d >= 4 and not y.is_label)
     recipe = least_norm(min(50, round(n**0.5)), 2 / d) if is_ensemble else plain(k or 3, n)
@@ -247,9 +250,12 @@ def _by_kernels(
     rng: np.random.Generator,
 ) -> tuple[Recipe, np.ndarray]:
     """The mean of g(p(x) p(y) / p(x, y)), from densities that leave each row out."""
-    x, y = x.scored(rng), y.scored(rng)
+    x, y = (
+        own.scored(rng) if own.is_label else replace(own, values=normal_scores(own.values, rng))
+        for own in (x, y)
+    )
     joint = x.values if y.is_label else np.hstack([x.values, y.values])
-    recipe = kernel_ensemble(method, joint, len(joint))
+    recipe = kernel_ensemble(method, kernel, joint, len(joint))
 
     def density(points: np.ndarray) -> np.ndarray:
         return log_kernel_density(points, points, recipe.scales, kernel, is_own=True)

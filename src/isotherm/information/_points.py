@@ -80,6 +80,16 @@ def normal_scores(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return scores
 
 
+def parted_scores(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`normal_scores` with a gap on both sides of each atom, where dependence may jump."""
+    scores = normal_scores(points, rng)
+    for column, own in zip(points.T, scores.T, strict=True):
+        levels, counts = np.unique(column, return_counts=True)
+        for atom in levels[counts >= max(30, len(points) / 10)]:
+            own += 10 * np.sign(column - atom)
+    return scores
+
+
 def has_ties(points: np.ndarray) -> np.ndarray:
     """For each column, whether over 1% of its values repeat another."""
     return (np.diff(np.sort(points, axis=0), axis=0) == 0).mean(axis=0) > 0.01

@@ -22,7 +22,7 @@ from isotherm.core import (
 )
 from isotherm.information._bayes import bayes_error
 from isotherm.information._mutual import Variable, kraskov, shannon
-from isotherm.information._points import dense, normal_scores
+from isotherm.information._points import dense, parted_scores
 from isotherm.information._spacings import label_information
 
 _SHORTLIST = 50
@@ -74,7 +74,7 @@ def _panel(y: Variable, seed: int, columns: np.ndarray) -> np.ndarray:
     if y.is_label:
         return label_information(columns, y.values[:, 0], seed)
     k = np.array([int(np.clip(np.sqrt(len(columns)) / 5, 3, 10))])
-    scores = (normal_scores(x[:, None], np.random.default_rng([seed, 1])) for x in columns.T)
+    scores = (parted_scores(x[:, None], np.random.default_rng([seed, 1])) for x in columns.T)
     return np.array([kraskov(x, y.values, k)[0] for x in scores]) * (np.ptp(columns, axis=0) > 0)
 
 
