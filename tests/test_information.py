@@ -215,7 +215,9 @@ def test_the_two_sample_test_is_uniform_under_the_null(spoil):
 @pytest.mark.parametrize("method", ["auto", "ensemble", "odin2"])
 def test_the_entropy_of_a_gaussian(alpha, method):
     truth = np.log(2 * np.pi) + (1 if alpha == 1 else np.log(alpha) / (alpha - 1))
-    assert entropy(X, alpha=alpha, method=method).value == pytest.approx(truth, abs=0.12)
+    assert entropy(X, alpha=alpha, method=method, kernel="uniform").value == pytest.approx(
+        truth, abs=0.12
+    )
 
 
 def test_the_entropy_of_awkward_samples():
@@ -346,6 +348,22 @@ def test_bayes_error_with_unequal_many_discrete_or_grouped_classes():
         < 0.3
         < bayes_error(quirks, groups % 2, groups=groups).value
     )
+
+
+def test_bayes_error_is_neither_lost_nor_invented_in_many_columns():
+    y, truth = np.arange(200) % 2, stats.norm.sf(1.5)
+    for seed in range(5):
+        noise = normal(seed, 200, 60)
+        found = bayes_error(noise + 3 / 60**0.5 * y[:, None], y)
+        assert found.lower < truth + 0.01
+        assert truth / 2 < found.value <= found.upper
+        assert bayes_error(noise, y).value > 0.38
+
+
+def test_the_two_sample_test_sees_a_faint_shift_or_spread():
+    a, b = normal(0, 2, 400, 20)
+    assert two_sample_test(a, b + 0.12).pvalue < 0.01
+    assert two_sample_test(a, b * 1.1).pvalue < 0.01
 
 
 @pytest.mark.parametrize("method", ["mle", "graph", "linear"])

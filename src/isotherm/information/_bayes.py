@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.covariance import oas
 
 from isotherm.core import (
+    Matrix,
     RandomState,
     as_labels,
     as_seed,
     check_choice,
     check_number,
     examples,
+    group_means,
     members,
+    pca,
     working,
 )
 from isotherm.information._dimension import support_dimension
@@ -32,7 +36,9 @@ from isotherm.information._points import (
 )
 from isotherm.information._two_sample import Pair
 
-_MOST_FOLDS, _MOST_VOTERS = 10, 200
+_MOST_FOLDS, _MOST_VOTERS, _MOST_COLUMNS = 10, 200, 300
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,9 +68,10 @@ def bayes_error(
 ) -> BayesError:
     """How well any classifier could tell y from X, at these classes' frequencies.
 
-    The bounds hold for the distributions, and are estimated from neighbours. With many columns
-    and few rows, neighbours are poor and all three figures run high: a classifier may then beat
-    even `lower`. `value` is the error of a vote among neighbours, kept within the bounds.
+    `value` is the held-out error of the better of a vote among neighbours and a linear rule, so it
+    errs high. The bounds hold for the distributions, and are estimated from neighbours. Where the
+    linear rule wins, as with many columns and few rows, neighbours are poor, and the bounds shrink
+    by the ratio of the two errors.
 
     Parameters
     ----------
@@ -72,9 +79,9 @@ def bayes_error(
         Each row's class. Rows without one are left out.
     bounds
         "henze-penrose" serves any number of classes, and is widened by one standard error. For
-        two classes there are also the looser
-        "bhattacharyya"; "chernoff", which tightens its upper end; and "soft-minimum", whose ends
-        are log(2) / `sharpness` apart, and so close that chance often puts the truth outside.
+        two classes there are also the looser "bhattacharyya"; "chernoff", which tightens its upper
+        end; and "soft-minimum", whose ends are log(2) / `sharpness` apart, and so close that chance
+        often puts the truth outside.
     groups
         Rows that are not independent, such as one patient's cells, and cannot vote for each other.
     standardize
@@ -111,34 +118,63 @@ def bayes_error(
     chance = 1 - sizes.max() / len(rows)
     with working(n_jobs):
         near = spaced(points, np.random.default_rng(seed), standardize=standardize)
-        crossing, error = _votes(near, codes, None if units is None else units[rows], seed)
+        folds = _folds(np.arange(len(rows)) if units is None else units[rows], seed)
+        d = support_dimension(near)
+        crossing, voted = _votes(near, codes, d, None if units is None else folds)
+        error = min(voted, _linear_error(near, codes, folds), chance)
         if bounds == "henze-penrose":
             most = 1 - 1 / len(sizes)
             low, upper = np.clip(crossing, 0, 1 - np.sum((sizes / len(rows)) ** 2))
+            if d > 1 and not suits_ensemble(len(rows), d):
+                low = min(low, voted)  # even the nearest neighbour is not local
             lower = most * (1 - np.sqrt(max(0, 1 - low / most)))
         else:
             pair = for_densities(Pair(points, codes), seed, standardize=standardize)
             lower, upper = _from_densities(pair, sizes / len(rows), bounds, sharpness)
-    lower, upper = np.clip([lower, upper], 0, chance)
-    return BayesError(
-        float(lower), float(np.clip(error, lower, upper)), float(upper), float(chance)
-    )
+    lower, upper = np.array([lower, upper]) * (error / min(voted, chance) if voted else 1)
+    # No bound may rule out what was reached, nor promise more.
+    lower, upper = np.clip(lower, 0, error), np.clip(upper, error, chance)
+    return BayesError(float(lower), float(error), float(upper), float(chance))
+
+
+def _folds(groups: np.ndarray, seed: int) -> Folds:
+    """Rows to judge, and the rows of other groups to judge them by."""
+    units = pd.factorize(groups)[0]
+    if not units.max():
+        raise ValueError("groups must hold at least 2 groups.")
+    dealt = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _MOST_FOLDS
+    step = 1 + len(units) // MOST_QUERIES
+    return [(own[::step], np.delete(np.arange(len(units)), own)) for own in members(dealt)]
+
+
+def _linear_error(points: np.ndarray, codes: np.ndarray, folds: Folds) -> float:
+    """The held-out error of linear discriminants with a shrunken covariance."""
+    if points.shape[1] > _MOST_COLUMNS:
+        points = pca(matrix := Matrix(points), min(_MOST_COLUMNS, len(points) - 1)).transform(
+            matrix
+        )
+
+    def mistakes(own: np.ndarray, others: np.ndarray) -> np.ndarray:
+        others = others[queried(others)]
+        classes, places, sizes = np.unique(codes[others], return_inverse=True, return_counts=True)
+        means = group_means(points[others], places)
+        residuals = points[others] - means[places]
+        covariance = oas(residuals, assume_centered=True)[0] + 1e-12 * np.eye(points.shape[1])
+        weights = np.linalg.solve(covariance, means.T)
+        scores = points[own] @ weights - (means * weights.T).sum(axis=1) / 2 + np.log(sizes)
+        return classes[scores.argmax(axis=1)] != codes[own]
+
+    return float(np.concatenate([mistakes(*fold) for fold in folds]).mean())
 
 
 def _votes(
-    points: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, seed: int
+    points: np.ndarray, codes: np.ndarray, d: int, folds: Folds | None
 ) -> tuple[np.ndarray, float]:
     """How often two rows at one place differ in class, ± a standard error; and a vote's error."""
-    n, d, size = len(points), support_dimension(points), codes.max() + 1
-    folds, skipped = [(queried(points), np.arange(n))], 1
-    if groups is not None:
-        units = pd.factorize(groups)[0]
-        if not units.max():
-            raise ValueError("groups must hold at least 2 groups.")
-        dealt = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _MOST_FOLDS
-        step = 1 + n // MOST_QUERIES
-        folds = [(own[::step], np.delete(np.arange(n), own)) for own in members(dealt)]
-        n, skipped = min(len(others) for _, others in folds), 0
+    n, size = len(points), codes.max() + 1
+    skipped = int(folds is None)  # a row is then its own first neighbour
+    folds = folds or [(queried(points), np.arange(n))]
+    n = min(len(others) for _, others in folds)
     # The ensemble's neighbourhoods must fit inside a class.
     is_roomy = np.quantile(np.bincount(codes)[codes], 0.1) >= 6 * np.sqrt(n)
     recipe = (

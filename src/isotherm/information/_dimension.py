@@ -8,12 +8,13 @@ from scipy.spatial.distance import pdist, squareform
 from isotherm.core import Matrix, RandomState, as_seed, check_choice, check_integer, imap, working
 from isotherm.information._ensemble import Recipe
 from isotherm.information._estimate import Estimate, Halving
-from isotherm.information._near import MOST_QUERIES, neighbor_lists, over_neighbors, queried, radii
+from isotherm.information._near import neighbor_lists, over_neighbors, queried, radii
 from isotherm.information._points import check_enough, checked, dense, group_codes
 
 _SHARES = np.array([1 / 4, 3 / 8, 1 / 2, 3 / 4, 1])
 _EDGES, _DRAWS, _PATCH = 5, 3, 100
 _EXPLAINED = 0.97
+_ENOUGH_ROWS = 1500  # to average over, for an error of 0.6%, which is less than the bias
 
 
 def intrinsic_dimension(
@@ -34,8 +35,9 @@ def intrinsic_dimension(
     ----------
     method
         "mle": how the distance grows from the first neighbour to the `k`-th (Levina and Bickel
-        2004). "graph": how the neighbour graph's length grows with the sample (Costa and Hero
-        2004). "linear": the principal components that hold 97% of the variance.
+        2004), averaged over up to 1,500 rows. "graph": how the neighbour graph's length grows with
+        the sample (Costa and Hero 2004). "linear": the principal components that hold 97% of the
+        variance.
     groups
         Rows that are not independent, which the interval resamples together.
 
@@ -54,7 +56,7 @@ def intrinsic_dimension(
     def estimate(rows: np.ndarray) -> float:
         own = points[rows]
         if method == "mle":
-            return mle_dimension(own, k)
+            return mle_dimension(own, k, _ENOUGH_ROWS * len(own) // len(points) + 1)
         if method == "linear":
             variances = np.linalg.svd(own - own.mean(axis=0), compute_uv=False) ** 2
             return 1.0 + np.searchsorted(variances.cumsum(), _EXPLAINED * variances.sum())
@@ -114,7 +116,7 @@ def local_dimension(
         return np.array([np.bincount(votes).argmax() for votes in own[patches[:, : k + 1]]])[copies]
 
 
-def mle_dimension(points: np.ndarray, k: int = 20, most: int = MOST_QUERIES) -> float:
+def mle_dimension(points: np.ndarray, k: int = 20, most: int = _ENOUGH_ROWS) -> float:
     """The global estimate for points that all differ, from `most` of them."""
     slopes = _slopes(points[queried(points, most)], points, k)
     return 1 / max(float(slopes.mean()), 1e-3)

@@ -51,9 +51,9 @@ def divergence(
         suits many dimensions. A function g gives the f-divergence E_p g(q / p).
     method
         "ensemble" weighs many k so that their biases cancel, at a cost in variance. "knn" uses one
-        `k`. "auto" takes the ensemble unless it would lose: in one dimension or over 15, under 100
-        rows, or where the samples are nearly alike. "odin1" and "odin2" are ensembles of a
-        "gaussian" or "uniform" `kernel`, and are slower and less accurate. For Henze-Penrose,
+        `k`. "auto" takes the ensemble unless it would lose: in one dimension or over 15, under 50
+        rows a dimension, or where the samples are nearly alike. "odin1" and "odin2" are ensembles
+        of a "gaussian" or "uniform" `kernel`, and are slower and less accurate. For Henze-Penrose,
         "tree" counts the edges of the minimum spanning tree that cross.
     dimension
         That of the surface on which the data lies. By default it is found.
@@ -145,7 +145,7 @@ def check_recipe(method: str, k: int | None, kernel: str) -> str:
 
 def suits_ensemble(n: int, d: float) -> bool:
     """Whether cancelling bias is worth its variance."""
-    return n >= recipes.FEWEST_FOR_ENSEMBLE and 1 < d <= recipes.MOST_DIMENSIONS
+    return n >= recipes.ROWS_PER_DIMENSION * d and 1 < d <= recipes.MOST_DIMENSIONS
 
 
 def recipe_of(

@@ -11,7 +11,7 @@ from isotherm.information._near import radii
 
 METHODS = ("auto", "ensemble", "knn", "odin1", "odin2")
 KERNEL_METHODS = METHODS[3:]
-FEWEST_FOR_ENSEMBLE = 100
+ROWS_PER_DIMENSION = 50
 MOST_DIMENSIONS = 15
 PLAIN_K = 5
 _DELTA = 0.2
@@ -62,8 +62,8 @@ def kernel_ensemble(method: str, kernel: str, pooled: np.ndarray, n: int) -> Rec
     ks = np.array([low, max(low + 1, min(round(3 * size), len(pooled) // 2))])
     found = radii(pooled[:: 1 + len(pooled) // 1000], pooled, ks, is_own=True)
     narrowest, widest = np.quantile(found, 0.95, axis=0)
-    # A Gaussian gets the spread of the ball.
-    widths = np.linspace(narrowest, widest, 40) / (np.sqrt(d + 2) if kernel == "gaussian" else 1)
+    # A Gaussian reaches √d bandwidths.
+    widths = np.linspace(narrowest, widest, 40) / (np.sqrt(d) if kernel == "gaussian" else 1)
     top = range(int((d + _DELTA) / 2) + 1)
     orders = [(j, m) for j in top for m in top if 0 < j + m * _DELTA < (d + _DELTA) / 2]
     if method == "odin1" or not orders:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.stats import rankdata
 
 from isotherm.core import (
     RandomState,
@@ -90,6 +91,8 @@ def two_sample_test(
     """Test whether two samples differ in any way, by how seldom neighbours cross between them.
 
     One search serves all shuffles, each of which costs O(rows k) (Schilling 1986; Henze 1988).
+    Neighbours are slow to see a small, even shift, so the means and the spreads are compared too.
+    The p-value is that of the most unusual of the three.
 
     Parameters
     ----------
@@ -127,19 +130,31 @@ def crossing_test(pair: Pair, k: int | None, n_permutations: int, seed: int) -> 
     )
     shuffle = _shuffler(pair)
 
+    radii = rankdata(np.square(pair.points - pair.points.mean(axis=0)).sum(axis=1))
+    moments = np.column_stack([pair.points, radii])
+    moments = (moments - moments.mean(axis=0)).astype(np.float32)
+
     def statistics(sides: np.ndarray) -> np.ndarray:
         signs, sizes = np.ascontiguousarray(2 * sides.T - 1, np.float32), sides.sum(axis=1)
         agreement = (signs * sparse_product(links, signs)).sum(axis=0, dtype=np.float64) / near.size
-        return 1 - (1 - agreement) * n * (n - 1) / (4 * sizes * (n - sizes))
+        balance, gaps = sizes * (n - sizes), np.square(signs.T @ moments, dtype=np.float64)
+        # Cube roots make squares nearly Gaussian, like the crossings (Wilson and Hilferty 1931).
+        shift, spread = np.cbrt([gaps[:, :-1].sum(axis=1), gaps[:, -1]] / balance)
+        return np.column_stack([1 - (1 - agreement) * n * (n - 1) / (4 * balance), shift, spread])
 
     def batch(span: slice) -> np.ndarray:
         return statistics(
             shuffle(np.random.default_rng([seed, span.start]), span.stop - span.start)
         )
 
-    value = float(statistics(pair.sides[None])[0])
-    null = np.concatenate(list(imap(batch, blocks(n_permutations, 64), "Shuffles")))
-    return TwoSampleTest(value, float((1 + np.sum(null >= value - 1e-12)) / (1 + len(null))), null)
+    found = np.vstack(
+        [statistics(pair.sides[None]), *imap(batch, blocks(n_permutations, 64), "Shuffles")]
+    )
+    spreads = np.maximum(found.std(axis=0), 1e-3 * np.abs(found).max(axis=0) + 1e-12)
+    scores = ((found - found.mean(axis=0)) / spreads).max(axis=1)
+    return TwoSampleTest(
+        float(found[0, 0]), float(np.mean(scores >= scores[0] - 1e-3)), found[1:, 0]
+    )
 
 
 def _shuffler(pair: Pair) -> Any:
