@@ -276,7 +276,7 @@ def test_zero_inflated_pairs_and_generalised_information():
     assert found == pytest.approx(np.log(2) - np.log(0.36) / 4, abs=0.07)
     truth = np.log((1 - 0.64 / 4) / 0.6) / 2
     assert mutual_information(x, y, "bhattacharyya", method="odin2").value == pytest.approx(
-        truth, abs=0.04
+        truth, abs=0.02
     )
 
 

@@ -255,10 +255,11 @@ def _by_kernels(
         for own in (x, y)
     )
     joint = x.values if y.is_label else np.hstack([x.values, y.values])
-    recipe = kernel_ensemble(method, kernel, joint, len(joint))
+    recipe = kernel_ensemble(method, kernel, _rounded(joint)[0], len(joint))
 
     def density(points: np.ndarray) -> np.ndarray:
-        return log_kernel_density(points, points, recipe.scales, kernel, is_own=True)
+        points, log_volume = _rounded(points)
+        return log_kernel_density(points, points, recipe.scales, kernel, is_own=True) - log_volume
 
     logs = density(x.values)
     if y.is_label:
@@ -267,6 +268,13 @@ def _by_kernels(
     else:
         logs += density(y.values) - density(joint)
     return recipe, functional.terms(Ratios(logs)).mean(axis=0)
+
+
+def _rounded(scores: np.ndarray) -> tuple[np.ndarray, float]:
+    """Whitened, so that a round kernel blurs every density alike; and the log volume lost."""
+    centered = scores - scores.mean(axis=0)
+    root = np.linalg.cholesky((centered.T @ centered + np.eye(scores.shape[1])) / len(scores))
+    return np.linalg.solve(root, centered.T).T, float(np.log(root.diagonal()).sum())
 
 
 def _pvalue(
