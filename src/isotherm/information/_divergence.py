@@ -52,7 +52,7 @@ def divergence(
     method
         "ensemble" weighs many k so that their biases cancel, at a cost in variance. "knn" uses one
         `k`. "auto" takes the ensemble unless it would lose: in one dimension or over 15, under 50
-        rows a dimension, or where the samples are nearly alike. "odin1" and "odin2" are ensembles
+        rows a dimension, or where it finds no bias to cancel. "odin1" and "odin2" are ensembles
         of a "gaussian" or "uniform" `kernel`, and are slower and less accurate. For Henze-Penrose,
         "tree" counts the edges of the minimum spanning tree that cross.
     dimension
@@ -109,8 +109,7 @@ def divergence(
             method = "knn"
         recipe = recipe_for(pair, "ensemble" if method == "auto" else method, k)
         found = terms(pair, recipe)
-        if method == "auto" and _is_near_null(found, functional.at_null):
-            place = np.abs(recipe.scales - np.sqrt(size(pair))).argmin()
+        if method == "auto" and (place := _lone_k(found, recipe, functional)) is not None:
             k, recipe = (
                 int(recipe.scales[place]),
                 replace(recipe, method="knn", weights=np.eye(found.shape[1])[place]),
@@ -262,10 +261,14 @@ def scaled_log(factor: float, total: float) -> float:
     return factor * (float(np.log(total)) if total > 0 else -np.inf)
 
 
-def _is_near_null(terms: np.ndarray, at_null: float) -> bool:
-    """Whether the estimate at every k is so near none that the ensemble's noise would drown it."""
-    noise = terms[:, 0].std() / np.sqrt(len(terms))
-    return bool(np.abs(terms.mean(axis=0) - at_null).max() < 5 * noise)
+def _lone_k(terms: np.ndarray, recipe: Recipe, functional: Functional) -> int | None:
+    """The place of one k that serves better than the ensemble, whose noise is larger."""
+    means, root = terms.mean(axis=0), np.sqrt(len(terms))
+    if np.abs(means - functional.at_null).max() < 5 * terms[:, 0].std() / root:
+        return len(means) // 4
+    # An overlap that is the same at every k has no bias to cancel. KL can be flat and still low.
+    is_flat = abs(means[0] - means[-1]) < 1.5 * (terms @ recipe.weights).std() / root
+    return 0 if is_flat and functional.at_null == 1 else None
 
 
 def _crossings(pair: Pair, recipe: Recipe) -> np.ndarray:

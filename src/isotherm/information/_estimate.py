@@ -26,8 +26,8 @@ class Halving:
     groups: np.ndarray | None
     seed: int
 
-    def error(self) -> tuple[float, int]:
-        """The standard error, and its degrees of freedom."""
+    def error(self) -> tuple[float, int, float]:
+        """The standard error, its degrees of freedom, and the mean estimate on a half."""
         units = np.arange(len(self.labels)) if self.groups is None else pd.factorize(self.groups)[0]
         least, most = (
             pd.Series(self.labels).groupby(units).agg(end).to_numpy() for end in ("min", "max")
@@ -36,15 +36,16 @@ class Halving:
         if self.groups is not None and min(map(len, layers)) < 2:
             raise ValueError("An interval needs at least 2 groups in each sample or class.")
 
-        def variance(split: int) -> float:
+        def halves(split: int) -> tuple[float, float, float]:
             rng, is_first = np.random.default_rng([self.seed, split]), np.zeros(len(least), bool)
             for layer in layers:
                 is_first[rng.permutation(layer)[: (len(layer) + rng.integers(2)) // 2]] = True
             first, second = (np.flatnonzero(side[units]) for side in (is_first, ~is_first))
-            return (self.estimate(first) - self.estimate(second)) ** 2 * is_first.var()
+            return self.estimate(first), self.estimate(second), is_first.var()
 
-        variances = list(imap(variance, range(_SPLITS), "Halves"))
-        return float(np.sqrt(np.mean(variances))), min(_SPLITS, len(least) - len(layers))
+        first, second, balance = np.transpose(list(imap(halves, range(_SPLITS), "Halves")))
+        error = float(np.sqrt(np.mean((first - second) ** 2 * balance)))
+        return error, min(_SPLITS, len(least) - len(layers)), float(np.mean([first, second]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,7 +114,7 @@ class Estimate:
         return cls(*public, total, finish, limits, halving, test, n_jobs)
 
     @cached_property
-    def _error(self) -> tuple[float, int]:
+    def _error(self) -> tuple[float, int, float]:
         with working(self._n_jobs):
             return self._halving.error()
 
@@ -125,18 +126,21 @@ class Estimate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """The 95% confidence interval. It covers chance, and not what bias is left."""
+        """The 95% confidence interval.
+
+        It covers chance, and reaches on by as much as the estimate moved from half of the rows to
+        all. Bias that fades more slowly is not covered.
+        """
         return self.interval_at(0.95)
 
     def interval_at(self, confidence: float) -> tuple[float, float]:
         """`interval` at another confidence, between 0 and 1."""
         if not 0 < confidence < 1:
             raise ValueError(f"confidence must lie between 0 and 1, not {confidence!r}.")
-        error, freedom = self._error
-        reach = error * stats.t.ppf((1 + confidence) / 2, freedom)
-        low, high = np.clip(
-            sorted(self._finish(self._total + x) for x in (-reach, reach)), *self._limits
-        )
+        error, freedom, on_half = self._error
+        reach, move = error * stats.t.ppf((1 + confidence) / 2, freedom), self._total - on_half
+        ends = min(move, 0) - reach, max(move, 0) + reach
+        low, high = np.clip(sorted(self._finish(self._total + x) for x in ends), *self._limits)
         return float(low), float(high)
 
     @cached_property
