@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.covariance import oas
+from sklearn.tree import DecisionTreeClassifier
 
 from isotherm.core import (
     Matrix,
@@ -18,14 +19,13 @@ from isotherm.core import (
     check_number,
     examples,
     group_means,
-    members,
     pca,
     working,
 )
 from isotherm.information._dimension import support_dimension
 from isotherm.information._divergence import Ratios, for_densities, recipe_of, suits_ensemble
 from isotherm.information._ensemble import Recipe, ensemble, plain
-from isotherm.information._near import MOST_QUERIES, over_neighbors, queried
+from isotherm.information._near import Folds, folds, over_neighbors, queried
 from isotherm.information._points import (
     check_enough,
     checked,
@@ -34,11 +34,11 @@ from isotherm.information._points import (
     originals,
     spaced,
 )
+from isotherm.information._spacings import label_information
 from isotherm.information._two_sample import Pair
 
-_MOST_FOLDS, _MOST_VOTERS, _MOST_COLUMNS = 10, 200, 300
-
-Folds = list[tuple[np.ndarray, np.ndarray]]
+_MOST_VOTERS, _MOST_COLUMNS = 200, 300
+_TREE_ROWS, _TREE_COLUMNS = 3000, 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,10 +68,10 @@ def bayes_error(
 ) -> BayesError:
     """How well any classifier could tell y from X, at these classes' frequencies.
 
-    `value` is the held-out error of the better of a vote among neighbours and a linear rule, so it
-    errs high. The bounds hold for the distributions, and are estimated from neighbours. Where the
-    linear rule wins, as with many columns and few rows, neighbours are poor, and the bounds shrink
-    by the ratio of the two errors.
+    `value` is the held-out error of the best of a vote among neighbours, a linear rule and a small
+    tree, so it errs high. The bounds hold for the distributions, and are estimated from neighbours.
+    Where another rule wins, as with many columns, neighbours are poor, and the bounds shrink by the
+    ratio of the two errors.
 
     Parameters
     ----------
@@ -118,10 +118,12 @@ def bayes_error(
     chance = 1 - sizes.max() / len(rows)
     with working(n_jobs):
         near = spaced(points, np.random.default_rng(seed), standardize=standardize)
-        folds = _folds(np.arange(len(rows)) if units is None else units[rows], seed)
+        parts = folds(len(rows), np.arange(len(rows)) if units is None else units[rows])
         d = support_dimension(near)
-        crossing, voted = _votes(near, codes, d, None if units is None else folds)
-        error = min(voted, _linear_error(near, codes, folds), chance)
+        crossing, voted = _votes(near, codes, d, None if units is None else parts)
+        error = min(voted, _linear_error(near, codes, parts), chance)
+        if near.shape[1] > _TREE_COLUMNS and len(rows) >= 10 * len(sizes):
+            error = min(error, _tree_error(near, codes, parts))
         if bounds == "henze-penrose":
             most = 1 - 1 / len(sizes)
             low, upper = np.clip(crossing, 0, 1 - np.sum((sizes / len(rows)) ** 2))
@@ -137,17 +139,25 @@ def bayes_error(
     return BayesError(float(lower), float(error), float(upper), float(chance))
 
 
-def _folds(groups: np.ndarray, seed: int) -> Folds:
-    """Rows to judge, and the rows of other groups to judge them by."""
-    units = pd.factorize(groups)[0]
-    if not units.max():
-        raise ValueError("groups must hold at least 2 groups.")
-    dealt = np.random.default_rng(seed).permutation(units.max() + 1)[units] % _MOST_FOLDS
-    step = 1 + len(units) // MOST_QUERIES
-    return [(own[::step], np.delete(np.arange(len(units)), own)) for own in members(dealt)]
+def _tree_error(points: np.ndarray, codes: np.ndarray, parts: Folds) -> float:
+    """That of a tree on the most telling columns, which neighbours lose among idle ones.
+
+    It is raised by a standard error, so that it does not win by luck.
+    """
+
+    def mistakes(fold: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        own, others = fold[0], fold[1][queried(fold[1], _TREE_ROWS)]
+        classes = np.unique(codes[others], return_inverse=True)[1]
+        best = np.argsort(-label_information(points[others], classes, 0))[:_TREE_COLUMNS]
+        tree = DecisionTreeClassifier(min_samples_leaf=5, max_leaf_nodes=32, random_state=0)
+        tree.fit(points[np.ix_(others, best)], codes[others])
+        return tree.predict(points[np.ix_(own, best)]) != codes[own]
+
+    wrong = np.concatenate(list(map(mistakes, parts)))
+    return float(wrong.mean() + wrong.std() / np.sqrt(len(wrong)))
 
 
-def _linear_error(points: np.ndarray, codes: np.ndarray, folds: Folds) -> float:
+def _linear_error(points: np.ndarray, codes: np.ndarray, parts: Folds) -> float:
     """The held-out error of linear discriminants with a shrunken covariance."""
     if points.shape[1] > _MOST_COLUMNS:
         points = pca(matrix := Matrix(points), min(_MOST_COLUMNS, len(points) - 1)).transform(
@@ -164,17 +174,17 @@ def _linear_error(points: np.ndarray, codes: np.ndarray, folds: Folds) -> float:
         scores = points[own] @ weights - (means * weights.T).sum(axis=1) / 2 + np.log(sizes)
         return classes[scores.argmax(axis=1)] != codes[own]
 
-    return float(np.concatenate([mistakes(*fold) for fold in folds]).mean())
+    return float(np.concatenate([mistakes(*fold) for fold in parts]).mean())
 
 
 def _votes(
-    points: np.ndarray, codes: np.ndarray, d: int, folds: Folds | None
+    points: np.ndarray, codes: np.ndarray, d: int, parts: Folds | None
 ) -> tuple[np.ndarray, float]:
     """How often two rows at one place differ in class, ± a standard error; and a vote's error."""
     n, size = len(points), codes.max() + 1
-    skipped = int(folds is None)  # a row is then its own first neighbour
-    folds = folds or [(queried(points), np.arange(n))]
-    n = min(len(others) for _, others in folds)
+    skipped = int(parts is None)  # a row is then its own first neighbour
+    parts = parts or folds(n, None)
+    n = min(len(others) for _, others in parts)
     # The ensemble's neighbourhoods must fit inside a class.
     is_roomy = np.quantile(np.bincount(codes)[codes], 0.1) >= 6 * np.sqrt(n)
     recipe = (
@@ -194,7 +204,7 @@ def _votes(
         errors = [_winners(heard[:, :count], size) != codes[own] for count in voters]
         return np.column_stack([counts / recipe.scales @ recipe.weights, *errors])
 
-    terms = np.vstack([judge(*fold) for fold in folds])
+    terms = np.vstack([judge(*fold) for fold in parts])
     (crossing, *errors), spread = terms.mean(axis=0), terms[:, 0].std() / np.sqrt(len(terms))
     return crossing + np.array([-spread, spread]), min(errors)
 
@@ -213,7 +223,7 @@ def _from_densities(
     recipe: Recipe = recipe_of(
         "ensemble" if suits_ensemble(n, d) else "knn", None, pair.points, n, d
     )
-    sides = Ratios.of(pair, recipe, d), Ratios.of(Pair(pair.points, 1 - pair.sides), recipe, d)
+    sides = [Ratios.each(Pair(pair.points, x), recipe, d)[0] for x in (pair.sides, 1 - pair.sides)]
 
     def mean(terms: np.ndarray) -> float:
         return float(terms.mean(axis=0) @ recipe.weights)
@@ -246,7 +256,15 @@ def rank_assays(
         raise ValueError("assays must be a dict from names to tables.")
     if cost is not None and (unpriced := [name for name in assays if name not in cost]):
         raise ValueError(f"cost is missing for {examples(unpriced)}.")
-    found = [vars(bayes_error(X, y, **options)) for X in assays.values()]
+    matrices, given = [checked(X, str(name)) for name, X in assays.items()], options | {"y": y}
+    names = next((own.row_names for own in matrices if own.row_names is not None), None)
+    for key in given.keys() & {"y", "groups"}:  # plain values follow the first table's rows
+        is_plain = not isinstance(given[key], pd.Series | pd.DataFrame | None)
+        if names is not None and is_plain and len(given[key]) == len(names):
+            given[key] = pd.Series(
+                as_labels(given[key], len(names), None, key, partial=True), names
+            )
+    found = [vars(bayes_error(X, **given)) for X in matrices]
     table = pd.DataFrame(found, pd.Index(list(assays), name="assay", tupleize_cols=False))
     if cost is None:
         return table.sort_values(["value", "upper"])

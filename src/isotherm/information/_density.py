@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import digamma
+from scipy import sparse
+from scipy.special import digamma, logsumexp
 from scipy.stats import false_discovery_control
 
 from isotherm.core import (
@@ -14,6 +15,7 @@ from isotherm.core import (
     check_integer,
     check_number,
     compiled,
+    components,
     number_by_size,
     working,
 )
@@ -54,9 +56,7 @@ def log_density(
     points, queries = (points - center) @ mixing, (queries - center) @ mixing
     with working(n_jobs):
         if method == "kde":
-            logs = log_kernel_density(
-                queries, points, np.array([n ** (-1 / (d + 4))]), "gaussian", is_own=new is None
-            )
+            logs = _gaussian_sums(queries, points, is_own=new is None)
         else:
             reach = radii(queries, points, np.array([k]), is_own=new is None)
             if (reach < 1e-9).any():
@@ -65,6 +65,18 @@ def log_density(
                 )
             logs = digamma(k) - np.log(n - (new is None)) - log_ball(d) - d * np.log(reach)
     return logs[:, 0] + np.linalg.slogdet(mixing)[1]
+
+
+def _gaussian_sums(queries: np.ndarray, points: np.ndarray, *, is_own: bool) -> np.ndarray:
+    (n, d), others = points.shape, len(points) - is_own
+    width = n ** (-1 / (d + 4))
+    logs = log_kernel_density(queries, points, np.array([width]), "gaussian", is_own=is_own)
+    offset = np.log(others) + d * np.log(width * np.sqrt(2 * np.pi))
+    # Those sums reach 8 widths. Further out, the nearest rows are all that counts.
+    if (is_far := logs[:, 0] + offset < -12).any():
+        reach = radii(queries[is_far], points, np.arange(min(50, others)) + 1, is_own=is_own)
+        logs[is_far, 0] = logsumexp(-((reach / width) ** 2) / 2, axis=1) - offset
+    return logs
 
 
 def mode_clusters(
@@ -103,6 +115,13 @@ def mode_clusters(
         )
         heights = -min(mle_dimension(points, most=500), points.shape[1]) * np.log(found[:, -1])
     near = found[:, 1:-1].astype(np.int32)
+    # A state of under k rows would borrow its neighbours from another, however far away.
+    few, own = near[:, : round(1.5 * np.log2(len(near)))], np.arange(len(near), dtype=np.int32)
+    links = sparse.coo_array(
+        (np.ones(few.size), (own.repeat(few.shape[1]), few.ravel())), (len(own),) * 2
+    )
+    islands = components(links.tocsr())
+    near = np.where(islands[near] == islands[:, None], near, own[:, None])
     peaks = _climb(near, heights, 4 * np.sqrt(2 / k) if depth is None else depth)
     return number_by_size(np.unique(peaks[first[copies]], return_inverse=True)[1])
 

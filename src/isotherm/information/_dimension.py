@@ -1,5 +1,6 @@
 """Intrinsic dimension."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -124,8 +125,16 @@ def mle_dimension(points: np.ndarray, k: int = 20, most: int = _ENOUGH_ROWS) -> 
 
 def support_dimension(points: np.ndarray) -> int:
     """The number of columns, unless the points clearly lie on a surface of fewer dimensions."""
-    found = mle_dimension(points, most=300) if points.shape[1] > 1 else 1
-    return max(1, round(found)) if found < 0.72 * points.shape[1] else points.shape[1]
+    n, d = points.shape
+    found = mle_dimension(points, most=300) if d > 1 else 1
+    is_surface = found < 0.72 * d and found < 0.8 * _seeming_dimension(min(n, 2000), min(d, 200))
+    return max(1, round(found)) if is_surface else d
+
+
+@lru_cache(64)
+def _seeming_dimension(n: int, d: int) -> float:
+    """What n rows that fill d dimensions seem to have, which is ever further short of d."""
+    return mle_dimension(np.random.default_rng(0).normal(size=(n, d)), most=300)
 
 
 def _distinct(matrix: Matrix, method: str, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

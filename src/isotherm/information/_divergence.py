@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.special import digamma, gammaln
@@ -15,8 +16,14 @@ from isotherm.information import _ensemble as recipes
 from isotherm.information._dimension import support_dimension
 from isotherm.information._ensemble import Recipe
 from isotherm.information._estimate import Estimate, Halving
-from isotherm.information._near import log_kernel_density, over_neighbors, queried, radii
-from isotherm.information._points import has_ties, normal_scores, varying, whitening
+from isotherm.information._near import (
+    MOST_QUERIES,
+    folds,
+    log_kernel_density,
+    over_neighbors,
+    radii,
+)
+from isotherm.information._points import has_ties, normal_scores, usual_rows, varying, whitening
 from isotherm.information._two_sample import Pair, crossing_test
 
 KINDS = ("kl", "renyi", "hellinger", "bhattacharyya", "henze-penrose")
@@ -61,7 +68,7 @@ def divergence(
         Whiten both samples alike first, so that units do not matter. Turn it off for principal
         components.
     groups
-        For the interval and p-value; see `two_sample_test`.
+        See `two_sample_test`. Rows of one group are not each other's neighbours.
 
     References
     ----------
@@ -86,6 +93,8 @@ def divergence(
     functional, seed = Functional.of(kind, alpha), as_seed(random_state)
     with working(n_jobs):
         given = Pair.of(X, Y, groups)
+        if groups is not None:
+            _check_groups(given, method)
         counted = given.spaced(seed, standardize=standardize)
         pair = counted if is_counted else for_densities(given, seed, standardize=standardize)
         if method in recipes.KERNEL_METHODS or (method == "knn" and is_counted):
@@ -95,7 +104,9 @@ def divergence(
         def terms(own: Pair, recipe: Recipe) -> np.ndarray:
             if is_counted:
                 return _crossings(own, recipe)
-            return functional.terms(Ratios.of(own, recipe, d, kernel))
+            if callable(kind):
+                return _from_both_sides(own, recipe, d, kernel, kind)
+            return np.vstack([functional.terms(x) for x in Ratios.each(own, recipe, d, kernel)])
 
         def size(own: Pair) -> int:
             return len(own.sides) if is_counted else int(np.bincount(own.sides, minlength=2).min())
@@ -105,6 +116,8 @@ def divergence(
                 return recipes.ensemble(size(own), d, is_corrected=False)
             return recipe_of(method, k, own.points, size(own), d, kernel)
 
+        if method == "auto" and callable(kind):
+            method = "ensemble"
         if method == "auto" and not suits_ensemble(np.bincount(pair.sides).min(), d):
             method = "knn"
         recipe = recipe_for(pair, "ensemble" if method == "auto" else method, k)
@@ -131,6 +144,23 @@ def divergence(
         test=lambda: crossing_test(counted, None, 999, seed).pvalue,
         n_jobs=n_jobs,
     )
+
+
+def _check_groups(pair: Pair, method: str) -> None:
+    if method == "tree":
+        raise ValueError("method='tree' would link rows of one group. Leave out method.")
+    if pd.Series(pair.groups).groupby(pair.sides).nunique().min() < 2:
+        raise ValueError("Each sample needs at least 2 groups: a single group is no replicate.")
+
+
+def _from_both_sides(pair: Pair, recipe: Recipe, d: float, kernel: str, g: Callable) -> np.ndarray:
+    """E_p g(t) as (E_p + E_q) g(t) / (1 + t), which also counts places that only q reaches."""
+    total = np.zeros(len(recipe.scales))
+    for sign, sides in ((1, pair.sides), (-1, 1 - pair.sides)):
+        parts = Ratios.each(replace(pair, sides=sides), recipe, d, kernel)
+        t = np.exp(sign * np.vstack([part.unbiased_logs() for part in parts]).clip(-200, 200))
+        total += np.mean(g(t) / (1 + t), axis=0)
+    return total[None]
 
 
 def check_recipe(method: str, k: int | None, kernel: str) -> str:
@@ -164,12 +194,13 @@ def for_densities(pair: Pair, seed: int, *, standardize: bool) -> Pair:
     kept = [rng.permutation(np.flatnonzero(pair.sides == side))[:most] for side in (0, 1)]
     pair = pair.rows(np.sort(np.concatenate(kept)))
     points = varying(pair.points, "both samples")
-    points -= points.mean(axis=0)
+    points -= points[usual_rows(points)].mean(axis=0)
     tied = has_ties(points)
     points[:, tied] = normal_scores(points[:, tied], rng) * points[:, tied].std(axis=0)
     if standardize and len(points) >= 10 * points.shape[1]:
         # By the spread within samples, and a trace of that between them, which may be all there is.
-        means = np.array([points[pair.sides == side].mean(axis=0) for side in (0, 1)])
+        samples = [points[pair.sides == side] for side in (0, 1)]
+        means = np.array([own[usual_rows(own)].mean(axis=0) for own in samples])
         points = points @ whitening(points - 0.99 * means[pair.sides])
     elif standardize:
         points /= points.std(axis=0)
@@ -185,21 +216,24 @@ class Ratios:
     other: np.ndarray | None = None
 
     @classmethod
-    def of(cls, pair: Pair, recipe: Recipe, d: float, kernel: str = "gaussian") -> "Ratios":
-        """The larger sample lends more neighbours, so that both radii, and biases, are alike."""
-        X, Y = pair.split()
-        queries = X[queried(X)]
-        if recipe.method in recipes.KERNEL_METHODS:
-            density = partial(log_kernel_density, queries, widths=recipe.scales, kernel=kernel)
-            return cls(density(Y, is_own=False) - density(X, is_own=True))
-        least = min(len(X), len(Y))
-        own, other = (
-            np.rint(recipe.scales * len(x) / least).astype(int).clip(1, len(x) - 1) for x in (X, Y)
-        )
-        logs = d * np.log(
-            radii(queries, X, own, is_own=True) / radii(queries, Y, other, is_own=False)
-        )
-        return cls(logs + np.log((len(X) - 1) / len(Y)), own, other)
+    def each(cls, pair: Pair, recipe: Recipe, d: float, kernel: str = "gaussian") -> list["Ratios"]:
+        """For each fold. The larger sample lends more neighbours, so that both biases are alike."""
+        is_own, n, found = pair.groups is None, len(pair.sides), []
+        for rows, others in folds(n, pair.groups, MOST_QUERIES * n // np.sum(pair.sides == 0)):
+            queries, (X, Y) = pair.points[rows[pair.sides[rows] == 0]], pair.rows(others).split()
+            if not len(queries) or (least := min(len(X), len(Y))) < 2:
+                continue
+            if recipe.method in recipes.KERNEL_METHODS:
+                density = partial(log_kernel_density, queries, widths=recipe.scales, kernel=kernel)
+                found.append(cls(density(Y, is_own=False) - density(X, is_own=is_own)))
+                continue
+            own, other = (
+                np.rint(recipe.scales * len(x) / least).astype(int).clip(1, len(x) - 1)
+                for x in (X, Y)
+            )
+            reach = radii(queries, X, own, is_own=is_own) / radii(queries, Y, other, is_own=False)
+            found.append(cls(d * np.log(reach) + np.log((len(X) - is_own) / len(Y)), own, other))
+        return found
 
     def unbiased_logs(self) -> np.ndarray:
         """log(q / p)."""
@@ -274,20 +308,21 @@ def _lone_k(terms: np.ndarray, recipe: Recipe, functional: Functional) -> int | 
 def _crossings(pair: Pair, recipe: Recipe) -> np.ndarray:
     """1 less the share of links that cross between the samples, over its share by chance."""
     n, sides = len(pair.sides), pair.sides
-    chance = 2 * sides.var() * n / (n - 1)
     if recipe.method != "tree":
-        ks = recipe.scales
-
-        def shares(near: np.ndarray, _: np.ndarray) -> np.ndarray:
-            return (sides[near[:, 1:]] != sides[near[:, :1]]).cumsum(axis=1)[:, ks - 1] / ks
-
-        return (
-            1
-            - over_neighbors(
-                pair.points[queried(pair.points)], pair.points, int(ks.max()) + 1, shares
+        skipped = int(pair.groups is None)  # a row is then its own first neighbour
+        shares, chances = [], []
+        for rows, others in folds(n, pair.groups):
+            theirs, ks = sides[others].astype(np.int8), recipe.scales.clip(1, len(others) - 1)
+            seconds = over_neighbors(
+                pair.points[rows],
+                pair.points[others],
+                int(ks.max()) + skipped,
+                partial(_running_shares, theirs, ks, skipped),
             )
-            / chance
-        )
+            shares.append(np.abs(seconds - sides[rows, None]))
+            chances.append(np.abs(theirs.mean() - sides[rows]) / (1 - skipped / n))
+        return 1 - np.vstack(shares) / np.concatenate(chances).mean()
+    chance = 2 * sides.var() * n / (n - 1)
     k = min(n, 32)
     found = over_neighbors(pair.points, pair.points, k, lambda *lists: np.stack(lists, axis=1))
     links = sparse.csr_array(
@@ -300,3 +335,9 @@ def _crossings(pair: Pair, recipe: Recipe) -> np.ndarray:
     )
     tree = minimum_spanning_tree(links).tocoo()
     return np.array([[1 - np.sum(sides[tree.row] != sides[tree.col]) / (n - 1) / chance]])
+
+
+def _running_shares(
+    sides: np.ndarray, ks: np.ndarray, skipped: int, near: np.ndarray, _: np.ndarray
+) -> np.ndarray:
+    return sides[near[:, skipped:]].cumsum(axis=1, dtype=np.int32)[:, ks - 1] / ks

@@ -39,11 +39,12 @@ def plain(k: int, n: int) -> Recipe:
 def ensemble(n: int, d: float, *, is_corrected: bool = True) -> Recipe:
     """K from 0.3 √n to 3 √n, weighted against bias of orders (k / n)^(i / d) (Moon et al. 2018).
 
-    Unless each estimate `is_corrected` for the noise of its k neighbours, 1 / k is another order.
+    Unless each estimate `is_corrected` for the noise of its k neighbours, 1 / k is another order,
+    and so is 1 / √k if the function has a kink.
     """
     ks = np.unique(np.rint(np.linspace(0.3, 3, 50) * np.sqrt(n)).astype(int).clip(2, n - 1))
     orders = (ks / n) ** (np.arange(1, round(d) + 1)[:, None] / d)
-    orders = orders if is_corrected else np.vstack([orders, 1 / ks])
+    orders = orders if is_corrected else np.vstack([orders, 1 / ks, ks**-0.5])
     return Recipe("ensemble", ks, relaxed_weights(np.sqrt(n) * orders))
 
 

@@ -53,7 +53,8 @@ def entropy(
     ----------
     method, k, kernel
         See `divergence`. "auto" takes the ensemble where the estimates at single k drift by more
-        than chance. "discrete" gives the entropy of the rows' frequencies instead.
+        than chance, and never exceeds the entropy of a Gaussian with the same covariance.
+        "discrete" gives the entropy of the rows' frequencies instead.
     dimension
         For data on a surface of this dimension: the entropy on it, in X's own units.
     groups
@@ -112,7 +113,7 @@ def entropy(
                 return logs - digamma(ks)
             return np.exp((1 - alpha) * logs + gammaln(ks) - gammaln(ks + 1 - alpha))
 
-        if method == "auto" and not suits_ensemble(len(points), d):
+        if (is_auto := method == "auto") and not suits_ensemble(len(points), d):
             method = "knn"
         recipe = recipe_of(
             "ensemble" if method == "auto" else method, k, points, len(points), d, kernel
@@ -124,8 +125,14 @@ def entropy(
                 int(recipe.scales[0]),
                 Recipe("knn", recipe.scales, np.eye(found.shape[1])[0]),
             )
+        bases = found.mean(axis=0)
+        is_capped = is_auto and alpha == 1 and not dimension
+        if is_capped and (ceiling := _gaussian_entropy(points)) < bases @ recipe.weights:
+            recipe, bases = Recipe("gaussian", np.ones(1), np.ones(1)), np.array([ceiling])
 
     def again(half: np.ndarray) -> float:
+        if recipe.method == "gaussian":
+            return _gaussian_entropy(points[half])
         own = recipe_of(
             recipe.method, k and min(k, len(half) - 1), points[half], len(half), d, kernel
         )
@@ -138,7 +145,14 @@ def entropy(
         "finish": lambda total: finish(total) + shift,
         "limits": (-np.inf, np.inf),
     }
-    return Estimate.of(name, recipe, found.mean(axis=0), d, halving, n_jobs=n_jobs, **settings)
+    return Estimate.of(name, recipe, bases, d, halving, n_jobs=n_jobs, **settings)
+
+
+def _gaussian_entropy(points: np.ndarray) -> float:
+    """An unbiased estimate of the most entropy that any law with this covariance can have."""
+    (n, d), centered = points.shape, points - points.mean(axis=0)
+    bias = digamma(np.maximum(n - 1 - np.arange(d), 1) / 2).sum()
+    return float(np.linalg.slogdet(centered.T @ centered)[1] - bias + d * np.log(np.pi * np.e)) / 2
 
 
 def _with_density(

@@ -12,13 +12,15 @@ from isotherm.core import imap, members, working
 from isotherm.information._ensemble import Recipe
 
 _SPLITS = 20
+FEWEST_GROUPS = 3
 
 
 @dataclass(frozen=True, eq=False)
 class Halving:
     """Estimates on random halves, since a bootstrap's copies would be each other's neighbours.
 
-    `estimate` takes rows. Each half gets half of the rows, or `groups`, with each of the `labels`.
+    `estimate` takes rows. Each half gets half of the rows with each of the `labels`. `groups` are
+    too few to halve, and are left out in turn.
     """
 
     estimate: Callable[[np.ndarray], float]
@@ -27,25 +29,28 @@ class Halving:
     seed: int
 
     def error(self) -> tuple[float, int, float]:
-        """The standard error, its degrees of freedom, and the mean estimate on a half."""
-        units = np.arange(len(self.labels)) if self.groups is None else pd.factorize(self.groups)[0]
-        least, most = (
-            pd.Series(self.labels).groupby(units).agg(end).to_numpy() for end in ("min", "max")
-        )
-        layers = [x for x in members(np.where(least == most, least + 1, 0)) if len(x)]
-        if self.groups is not None and min(map(len, layers)) < 2:
-            raise ValueError("An interval needs at least 2 groups in each sample or class.")
+        """The standard error, its degrees of freedom, and the mean estimate on the parts."""
+        if self.groups is not None:
+            return self._jackknife(pd.factorize(self.groups)[0])
+        layers = [rows for rows in members(self.labels) if len(rows)]
 
-        def halves(split: int) -> tuple[float, float, float]:
-            rng, is_first = np.random.default_rng([self.seed, split]), np.zeros(len(least), bool)
+        def halves(split: int) -> list[float]:
+            rng, is_first = np.random.default_rng([self.seed, split]), np.zeros_like(self.labels)
             for layer in layers:
-                is_first[rng.permutation(layer)[: (len(layer) + rng.integers(2)) // 2]] = True
-            first, second = (np.flatnonzero(side[units]) for side in (is_first, ~is_first))
-            return self.estimate(first), self.estimate(second), is_first.var()
+                is_first[rng.permutation(layer)[: (len(layer) + rng.integers(2)) // 2]] = 1
+            return [self.estimate(rows) for rows in members(is_first)]
 
-        first, second, balance = np.transpose(list(imap(halves, range(_SPLITS), "Halves")))
-        error = float(np.sqrt(np.mean((first - second) ** 2 * balance)))
-        return error, min(_SPLITS, len(least) - len(layers)), float(np.mean([first, second]))
+        found = np.array(list(imap(halves, range(_SPLITS), "Halves")))
+        return float(np.sqrt(np.mean(np.diff(found) ** 2)) / 2), _SPLITS, float(found.mean())
+
+    def _jackknife(self, units: np.ndarray) -> tuple[float, int, float]:
+        if pd.Series(units).groupby(self.labels).nunique().min() < FEWEST_GROUPS:
+            raise ValueError(f"An interval needs {FEWEST_GROUPS} groups in each sample or class.")
+        order = np.argsort(self.labels[np.unique(units, return_index=True)[1]], kind="stable")
+        dealt = np.argsort(order)[units] % _SPLITS
+        rests = [np.flatnonzero(dealt != part) for part in range(dealt.max() + 1)]
+        found = np.array(list(imap(self.estimate, rests, "Groups")))
+        return float(found.std() * np.sqrt(len(found) - 1)), len(found) - 1, float(found.mean())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -120,7 +125,7 @@ class Estimate:
 
     @property
     def se(self) -> float:
-        """The standard error, from 20 random splits into halves, by group if there are groups."""
+        """The standard error, from 20 random splits into halves, or by leaving out groups."""
         step = 1e-6 * abs(self._total) or 1e-6
         return self._error[0] * abs(self._finish(self._total + step) - self.raw) / step
 

@@ -29,8 +29,8 @@ from isotherm.information._ensemble import (
     least_norm,
     plain,
 )
-from isotherm.information._estimate import Estimate, Halving
-from isotherm.information._near import log_kernel_density, queried
+from isotherm.information._estimate import FEWEST_GROUPS, Estimate, Halving
+from isotherm.information._near import folds, log_kernel_density
 from isotherm.information._points import (
     check_enough,
     checked,
@@ -43,7 +43,7 @@ from isotherm.information._points import (
 from isotherm.information._spacings import label_information
 from isotherm.information._sweep import box_counts, box_radii
 
-_MOST_LEVELS = 20
+_MOST_LEVELS, _CLASS_SIZE = 20, 10
 _MOST_QUERIES = 5000
 _SHUFFLES, _ENOUGH = 999, 20
 
@@ -55,6 +55,7 @@ class Variable:
     values: np.ndarray
     is_label: bool
     names: pd.Index | None
+    numbers: np.ndarray | None = None
 
     @classmethod
     def of(cls, X: Any, name: str) -> "Variable":
@@ -75,8 +76,9 @@ class Variable:
             X = series if isinstance(X, pd.Series) else series.to_numpy()
         matrix = checked(X, name)
         first, states = matrix.distinct_rows()
-        if len(first) <= min(_MOST_LEVELS, matrix.shape[0] / 3) or len(first) == 1:
-            return cls(states[:, None], True, matrix.row_names)
+        is_few = len(first) <= max(1, min(_MOST_LEVELS, matrix.shape[0] / 3))
+        if is_few or np.bincount(states).min() >= _CLASS_SIZE:
+            return cls(states[:, None], True, matrix.row_names, dense(matrix))
         values = dense(matrix)
         return cls(values[:, np.ptp(values, axis=0) > 0], False, matrix.row_names)
 
@@ -89,7 +91,16 @@ class Variable:
 
     def rows(self, rows: Any) -> "Variable":
         """Some rows."""
-        return Variable(self.values[rows], self.is_label, None)
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return Variable(self.values[rows], self.is_label, None, numbers)
+
+    def among(self, groups: np.ndarray | None) -> "Variable":
+        """Numbers that few groups share, such as donors' ages, are a quantity after all."""
+        if groups is None or self.numbers is None:
+            return self
+        spread = pd.Series(groups).groupby(self.values[:, 0]).nunique()
+        is_quantity = len(spread) > 2 and spread.min() < FEWEST_GROUPS
+        return Variable(self.numbers, False, None) if is_quantity else self
 
     def scored(self, rng: np.random.Generator) -> "Variable":
         """As `parted_scores`, or with no unused code."""
@@ -115,9 +126,9 @@ def mutual_information(
 ) -> Estimate:
     """How much X says about Y. Each is a label, a quantity or a table, with rows that correspond.
 
-    Text, categories and numbers with at most 20 different values are labels. Other columns are
-    taken by rank, so units, outliers, atoms and rounding do no harm. The estimate runs low as
-    columns are added, and cannot pass about log(rows), as it would for Y = f(X).
+    Text, categories and numbers with at most 20 different values, or 10 rows of each, are labels.
+    Other columns are taken by rank, so units, outliers, atoms and rounding do no harm. The estimate
+    runs low as columns are added, and cannot pass about log(rows), as it would for Y = f(X).
 
     Parameters
     ----------
@@ -129,7 +140,7 @@ def mutual_information(
         takes "knn" with k = 3, or from four columns an "ensemble" of k. "odin1" and "odin2" are
         ensembles of kernels.
     groups
-        Rows that are not independent. The interval resamples them together. The p-value shuffles
+        Rows that are not independent, and cannot be each other's neighbours. The p-value shuffles
         Y within groups, or between them if it is constant in each.
 
     References
@@ -159,27 +170,34 @@ def mutual_information(
     )
     check_enough(len(rows), "X")
     x, y, units = x.rows(rows), y.rows(rows), None if units is None else units[rows]
+    x, y = x.among(units), y.among(units)
     if method != "auto" and x.is_label and y.is_label:
         raise ValueError(
             "Two labels are counted, and have no neighbourhoods: leave out method and k."
         )
 
-    def bases(x: Variable, y: Variable) -> tuple[Recipe, np.ndarray]:
+    if method in KERNEL_METHODS and groups is not None:
+        raise ValueError("Kernels cannot keep groups apart: leave out method.")
+
+    def bases(x: Variable, y: Variable, units: np.ndarray | None) -> tuple[Recipe, np.ndarray]:
         x, y = (y, x) if x.is_label else (x, y)
         if method in KERNEL_METHODS:
             return _by_kernels(x, y, method, kernel, functional, np.random.default_rng(seed))
-        return shannon(x, y, method, k, seed)
+        return shannon(x, y, method, k, seed, units)
 
-    def total(x: Variable, y: Variable) -> float:
-        recipe, found = bases(x, y)
+    def total(x: Variable, y: Variable, units: np.ndarray | None = None) -> float:
+        recipe, found = bases(x, y, units)
         return float(recipe.weights @ found)
 
+    def again(rows: np.ndarray) -> float:
+        return total(x.rows(rows), y.rows(rows), None if units is None else units[rows])
+
     with working(n_jobs):
-        recipe, found = bases(x, y)
+        recipe, found = bases(x, y, units)
     labels = next((own.values[:, 0] for own in (y, x) if own.is_label), None)
     is_few = labels is not None and np.bincount(labels)[labels].min() > 1
     layers = labels if labels is not None and is_few else np.zeros(len(rows), int)
-    halving = Halving(lambda at: total(x.rows(at), y.rows(at)), layers, units, seed)
+    halving = Halving(again, layers, units, seed)
     test = partial(
         _pvalue, lambda order: functional.finish(total(x, y.rows(order))), y, units, seed
     )
@@ -190,55 +208,74 @@ def mutual_information(
 
 
 def shannon(
-    x: Variable, y: Variable, method: str, k: int | None, seed: int
+    x: Variable, y: Variable, method: str, k: int | None, seed: int, groups: Any = None
 ) -> tuple[Recipe, np.ndarray]:
     """The estimate at each k. If just one variable is a label, it is y."""
-    rng, n = np.random.default_rng(seed), len(x.values)
+    rng, n, one = np.random.default_rng(seed), len(x.values), np.ones(1)
     y = y.scored(rng)
     if x.is_label:
-        return Recipe("discrete", np.ones(1), np.ones(1)), np.array(
-            [_counted(x.values[:, 0], y.values[:, 0])]
-        )
-    if y.is_label and x.values.shape[1] == 1 and method == "auto":
-        return Recipe("spacings", np.ones(1), np.ones(1)), label_information(
-            x.values, y.values[:, 0], seed
-        )
+        return Recipe("discrete", one, one), one * _counted(x.values[:, 0], y.values[:, 0], groups)
+    if y.is_label and x.values.shape[1] == 1 and method == "auto" and groups is None:
+        return Recipe("spacings", one, one), label_information(x.values, y.values[:, 0], seed)
     points = parted_scores(x.values, rng)
     d = points.shape[1] + (0 if y.is_label else y.values.shape[1])
     is_ensemble = method == "ensemble" or (method == "auto" and d >= 4 and not y.is_label)
     recipe = least_norm(min(50, round(n**0.5)), 2 / d) if is_ensemble else plain(k or 3, n)
     if y.is_label:
-        return recipe, _by_class(points, y.values[:, 0], recipe.scales)
-    return recipe, kraskov(points, y.values, recipe.scales)
+        return recipe, _by_class(points, y.values[:, 0], recipe.scales, groups)
+    return recipe, kraskov(points, y.values, recipe.scales, groups)
 
 
-def kraskov(x: np.ndarray, y: np.ndarray, ks: np.ndarray) -> np.ndarray:
-    """The estimate at each k, for points without ties."""
-    joint = np.hstack([x, y])
-    rows = queried(joint, _MOST_QUERIES if joint.shape[1] > 2 else len(joint))
-    radii = box_radii(joint[rows], joint, int(ks.max()))[:, ks - 1]
-    margins = sum(digamma(box_counts(own[rows], own, radii)).mean(axis=0) for own in (x, y))
-    return digamma(ks) + digamma(len(joint)) - margins
+def kraskov(x: np.ndarray, y: np.ndarray, ks: np.ndarray, groups: Any = None) -> np.ndarray:
+    """The estimate at each k, for points without ties. Counts include the row that is judged."""
+    joint, is_apart, terms = np.hstack([x, y]), groups is not None, []
+    for rows, others in folds(len(x), groups, _MOST_QUERIES if joint.shape[1] > 2 else len(x)):
+        own_ks = ks.clip(1, len(others) - 1)
+        radii = box_radii(joint[rows], joint[others], int(own_ks.max()), is_own=not is_apart)
+        counts = [box_counts(own[rows], own[others], radii[:, own_ks - 1]) for own in (x, y)]
+        margins = digamma(np.add(counts, is_apart)).sum(axis=0)
+        terms.append(digamma(own_ks) + digamma(len(others) + is_apart) - margins)
+    return np.vstack(terms).mean(axis=0)
 
 
-def _by_class(points: np.ndarray, codes: np.ndarray, ks: np.ndarray) -> np.ndarray:
-    """A class of one row says nothing, and a small one has fewer neighbours."""
-    kept = np.bincount(codes)[codes] > 1
-    points, terms = points[kept], np.zeros(len(ks))
-    for rows in filter(len, members(codes[kept])):
-        own, own_ks = points[rows], np.minimum(ks, len(rows) - 1)
-        queries = own[queried(own, max(200, _MOST_QUERIES * len(own) // len(points)))]
-        counts = box_counts(
-            queries, points, box_radii(queries, own, int(own_ks.max()))[:, own_ks - 1]
-        )
-        local = digamma(own_ks) - digamma(counts).mean(axis=0)
-        terms += len(rows) * (local + digamma(len(points)) - digamma(len(rows)))
-    return terms / len(codes)
+def _by_class(points: np.ndarray, codes: np.ndarray, ks: np.ndarray, groups: Any) -> np.ndarray:
+    """A row with no other in its class says nothing, and a small class has fewer neighbours."""
+    is_apart, terms, count = groups is not None, np.zeros(len(ks)), 0
+    for rows, others in folds(len(codes), groups, _MOST_QUERIES):
+        count += len(rows)
+        others = others[np.bincount(codes[others])[codes[others]] + is_apart > 1]
+        pool, classes = points[others], members(codes[others], codes.max() + 1)
+        for own, kin in zip(members(codes[rows]), classes, strict=False):
+            if len(own) and len(kin):
+                queries, own_ks = points[rows[own]], np.minimum(ks, len(kin) + is_apart - 1)
+                radii = box_radii(queries, pool[kin], int(own_ks.max()), is_own=not is_apart)
+                counts = box_counts(queries, pool, radii[:, own_ks - 1]) + is_apart
+                share = digamma(len(kin) + is_apart) - digamma(len(pool) + is_apart)
+                terms += (digamma(own_ks) - digamma(counts) - share).sum(axis=0)
+    return terms / count
 
 
-def _counted(x: np.ndarray, y: np.ndarray) -> float:
-    _, cells, counts = np.unique(x * (y.max() + 1) + y, return_inverse=True, return_counts=True)
-    return float(np.log(counts[cells] * len(x) / np.bincount(x)[x] / np.bincount(y)[y]).mean())
+def _counted(x: np.ndarray, y: np.ndarray, groups: Any) -> float:
+    """With Grassberger's (2003) stand-in for the log of a count, whose bias fades exponentially."""
+
+    def logs(states: np.ndarray) -> float:
+        states = np.unique(states, return_inverse=True)[1]
+        counts = np.bincount(states)[states]
+        if groups is not None:
+            pairs = np.unique(states * (groups.max() + 1) + groups, return_inverse=True)[1]
+            return digamma(counts - np.bincount(pairs)[pairs] + 1).mean()
+        return np.mean(digamma(counts // 2 + 0.5) + np.log(2))
+
+    def shared(y: np.ndarray) -> float:
+        return float(whole + logs(x * (y.max() + 1) + y) - margins.sum())
+
+    whole, margins = logs(0 * x), np.array([logs(x), logs(y)])
+    if groups is not None or 20 * len(np.unique(x)) * len(np.unique(y)) < len(x):
+        return shared(y)
+    # A sparse table keeps some bias, which shuffles measure (Vinh, Epps and Bailey 2010).
+    rng, most = np.random.default_rng(0), whole - margins.max()
+    chance = np.mean([shared(rng.permutation(y)) for _ in range(10)])
+    return (shared(y) - chance) * most / (most - chance) if most > chance + 1e-9 else 0.0
 
 
 def _by_kernels(

@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
-from isotherm.core import blocks, compiled, imap
+from isotherm.core import blocks, compiled, imap, members
 from isotherm.graph import Index
 
 MOST_QUERIES = 20_000
 """A mean over more points than this gains little, so larger samples only lend their neighbours."""
 
 _TREES_WIN = 6  # dimensions
-_BINS = 2048
+_BINS, _MOST_FOLDS = 2048, 10
 
+Folds = list[tuple[np.ndarray, np.ndarray]]
 Reduce = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -45,8 +47,21 @@ def neighbor_lists(points: np.ndarray, k: int) -> np.ndarray:
 
 
 def queried(points: np.ndarray, most: int = MOST_QUERIES) -> np.ndarray:
-    """Evenly spread rows, `most` at most."""
-    return np.linspace(0, len(points) - 1, min(len(points), most)).astype(np.intp)
+    """A fixed random choice of `most` rows at most. Even steps could fall in with a pattern."""
+    if len(points) <= most:
+        return np.arange(len(points))
+    return np.sort(np.random.default_rng(0).choice(len(points), most, replace=False))
+
+
+def folds(n: int, groups: np.ndarray | None, most: int = MOST_QUERIES) -> Folds:
+    """Rows to judge, `most` in all, and those to judge them by: all, or those of other groups."""
+    rows = np.arange(n)
+    if groups is None:
+        return [(queried(rows, most), rows)]
+    if not (units := pd.factorize(groups)[0]).max():
+        raise ValueError("groups must hold at least 2 groups.")
+    dealt = members(np.random.default_rng(0).permutation(units.max() + 1)[units] % _MOST_FOLDS)
+    return [(own[queried(own, 1 + most * len(own) // n)], np.delete(rows, own)) for own in dealt]
 
 
 def log_kernel_density(

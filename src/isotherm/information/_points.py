@@ -49,10 +49,11 @@ def check_enough(n: int, what: str, fewest: int = FEWEST) -> None:
         raise ValueError(f"{what} has {n} different rows, and needs at least {fewest}.")
 
 
-def originals(points: np.ndarray) -> np.ndarray:
+def originals(points: np.ndarray, sides: np.ndarray | int = 0) -> np.ndarray:
     """The rows that are no accidental copies, which would be each other's neighbours.
 
     In continuous data a few equal rows are copies. Many are an atom, as are any in discrete data.
+    Rows on different `sides` are no copies.
     """
     first, inverse = Matrix(points).distinct_rows()
     if len(first) == len(points):
@@ -63,8 +64,9 @@ def originals(points: np.ndarray) -> np.ndarray:
     # One column cannot tell copies from rounding.
     if not is_continuous or (np.ptp(points, axis=0) > 0).sum() < 2:
         return np.arange(len(points))
-    is_kept = np.bincount(inverse)[inverse] > max(5, len(points) / 50)
-    is_kept[first] = True
+    counts = np.bincount(inverse)
+    is_kept = counts[inverse] > 8 * np.median(counts)
+    is_kept[np.unique(2 * inverse + sides, return_index=True)[1]] = True
     return np.flatnonzero(is_kept)
 
 
@@ -102,16 +104,29 @@ def varying(points: np.ndarray, what: str) -> np.ndarray:
     return points[:, varies]
 
 
+def usual_rows(points: np.ndarray) -> np.ndarray:
+    """A mask without the few wild rows that would set a column's scale on their own."""
+    low, high = np.quantile(points[:: 1 + len(points) // 5003], [0.02, 0.98], axis=0)
+    reach = np.where(high > low, 2 * (high - low), np.inf)
+    is_usual = ((points >= low - reach) & (points <= high + reach)).all(axis=1)
+    is_few = 0.8 < is_usual.mean() < 1
+    if is_few and np.array_equal(*(np.ptp(x, axis=0) > 0 for x in (points, points[is_usual]))):
+        return is_usual
+    return np.ones(len(points), bool)
+
+
 def spaced(points: np.ndarray, rng: np.random.Generator, *, standardize: bool) -> np.ndarray:
     """Ready for counting neighbours: a faint jitter settles ties by chance, and not by position."""
-    points = points - points.mean(axis=0)
-    spreads = points.std(axis=0)
+    usual = points[usual_rows(points)]
+    points, spreads = points - usual.mean(axis=0), usual.std(axis=0)
     points /= np.where(spreads > 0, spreads, 1) if standardize else spreads.max() or 1
     return points + rng.normal(0, 1e-6, points.shape)
 
 
 def whitening(residuals: np.ndarray) -> np.ndarray:
     """A map to unit covariance, which leaves out directions in which nothing varies."""
+    if not (is_usual := usual_rows(residuals)).all():
+        residuals = residuals[is_usual] - residuals[is_usual].mean(axis=0)
     units = np.sqrt(np.mean(residuals**2, axis=0))
     _, values, axes = np.linalg.svd(
         residuals / units / np.sqrt(len(residuals)), full_matrices=False

@@ -23,6 +23,8 @@ from isotherm.core import (
 from isotherm.information._divergence import divergence
 from isotherm.information._points import FEWEST, checked, dense, spaced
 
+_SHUFFLES = 20
+
 
 def sample_distances(
     X: Any,
@@ -38,6 +40,7 @@ def sample_distances(
 
     `sample` labels the rows, and `kind` is "henze-penrose" or "hellinger". All samples are cut to
     the size of the smallest, and to `max_rows`, so that their estimates have the same bias.
+    `attrs["noise"]` is a distance that like samples hardly reach by chance.
     """
     check_choice("kind", kind, ["henze-penrose", "hellinger"])
     check_integer("max_rows", max_rows, FEWEST)
@@ -69,11 +72,17 @@ def sample_distances(
 
     with working(n_jobs):
         distances = squareform(list(imap(distance, list(combinations(clouds, 2)), "Pairs")))
-    return pd.DataFrame(distances, labels.categories, labels.categories)
+        mixed = [rng.permutation(np.vstack(clouds[:2])) for _ in range(_SHUFFLES)]
+        chance = list(imap(distance, [(own[:size], own[size:]) for own in mixed]))
+    table = pd.DataFrame(distances, labels.categories, labels.categories)
+    table.attrs["noise"] = float(np.sqrt(4 * np.sqrt(2 * np.mean(np.power(chance, 4)))))
+    return table
 
 
 def cluster_samples(distances: Any, n_clusters: int | None = None) -> pd.Series:
     """Cluster `sample_distances` by average linkage; by default at the widest gap between merges.
+
+    Samples that are no further apart than their noise are one cluster.
 
     Examples
     --------
@@ -87,8 +96,10 @@ def cluster_samples(distances: Any, n_clusters: int | None = None) -> pd.Series:
     if (n := matrix.shape[0]) < max(2, n_clusters or 0):
         raise ValueError(f"There are {n} samples, too few to cluster so.")
     values = dense(matrix)
-    tree = hierarchy.linkage(squareform(values + values.T, checks=False), "average")
-    n_clusters = n_clusters or (n - 1 - int(np.diff(tree[:, 2]).argmax()) if n > 2 else 2)
+    tree = hierarchy.linkage(squareform(values + values.T, checks=False) / 2, "average")
+    noise = getattr(distances, "attrs", {}).get("noise", 0)
+    gaps = np.diff(np.maximum(tree[:, 2], noise)) if n > 2 else np.zeros(1)
+    n_clusters = n_clusters or (max(2, n - 1 - int(gaps.argmax())) if tree[-1, 2] > noise else 1)
     return pd.Series(
         number_by_size(hierarchy.cut_tree(tree, n_clusters)[:, 0]), matrix.row_names, name="cluster"
     )

@@ -1,6 +1,7 @@
 """Choosing features by what they say about a target."""
 
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from isotherm.core import (
 )
 from isotherm.information._bayes import bayes_error
 from isotherm.information._mutual import Variable, kraskov, shannon
+from isotherm.information._near import queried
 from isotherm.information._points import dense, parted_scores
 from isotherm.information._spacings import label_information
 
@@ -78,6 +80,17 @@ def _panel(y: Variable, seed: int, columns: np.ndarray) -> np.ndarray:
     return np.array([kraskov(x, y.values, k)[0] for x in scores]) * (np.ptp(columns, axis=0) > 0)
 
 
+def _best_pair(values: np.ndarray, y: Variable, seed: int) -> list[int]:
+    """The two columns that say most together, though each may say nothing alone."""
+    rows, pairs = queried(values, 2000), list(map(list, combinations(range(values.shape[1]), 2)))
+    values, y, k = values[rows], y.rows(rows), min(10, len(rows) - 1)
+
+    def together(pair: list[int]) -> float:
+        return shannon(Variable(values[:, pair], False, None), y, "knn", k, seed)[1][0]
+
+    return pairs[np.argmax(list(imap(together, pairs, "Pairs")))]
+
+
 class InformationSelector(SelectorMixin, Estimator):
     """Choose features one at a time, by what each adds to the others about y.
 
@@ -87,7 +100,7 @@ class InformationSelector(SelectorMixin, Estimator):
         How many to choose, or all if there are fewer.
     criterion
         "mrmr": information about y, less the mean information about those chosen (Peng, Long and
-        Ding 2005). "joint": information of the whole set, which sees interactions. "bayes": the
+        Ding 2005). "joint": information of the whole set, from the best pair on. "bayes": the
         upper bound of `bayes_error`. The last two lose their edge past about 10 features. All
         choose among the best max(50, 5 `n_features`) by `feature_information`.
     n_jobs, random_state, verbose
@@ -134,6 +147,8 @@ class InformationSelector(SelectorMixin, Estimator):
         check_choice("criterion", self.criterion, ["mrmr", "joint", "bayes"])
         seed, matrix = self._seed(), as_matrix(X)
         target = _target(y, matrix, seed)
+        if not np.ptp(target.values):
+            raise ValueError("y has one class or value, so no feature can say anything about it.")
         if self.criterion == "bayes" and not target.is_label:
             raise ValueError("criterion='bayes' needs y to be a label.")
         with working(self.n_jobs, self.verbose):
@@ -170,6 +185,10 @@ class InformationSelector(SelectorMixin, Estimator):
                 merits = own[left] - overlap[left] / max(1, count)
             else:
                 merits = np.fromiter(imap(together, left.tolist()), float)
+            if self.criterion == "joint" and not count and min(self.n_features, len(left)) > 1:
+                merits[
+                    np.delete(np.arange(len(left)), _best_pair(values[:, left], y, seed))
+                ] = -np.inf
             chosen.append(int(left[merits.argmax()]))
             gains.append(float(merits.max()))
             if self.criterion == "mrmr":

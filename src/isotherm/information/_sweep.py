@@ -5,11 +5,11 @@ import numpy as np
 from isotherm.core import blocks, compiled, each
 
 
-def box_radii(queries: np.ndarray, points: np.ndarray, k: int) -> np.ndarray:
-    """The distances to each query's k nearest other points. The queries are among the points."""
-    ordered, out = _ordered(points), np.empty((len(queries), k + 1))
+def box_radii(queries: np.ndarray, points: np.ndarray, k: int, *, is_own: bool) -> np.ndarray:
+    """The distances to each query's k nearest points, itself apart if it `is_own`."""
+    ordered, out = _ordered(points), np.empty((len(queries), k + is_own))
     each(lambda rows: _nearest(queries[rows], ordered, out[rows]), _spans(queries, points))
-    return out[:, 1:]
+    return out[:, int(is_own) :]
 
 
 def box_counts(queries: np.ndarray, points: np.ndarray, radii: np.ndarray) -> np.ndarray:

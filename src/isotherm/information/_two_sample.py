@@ -37,16 +37,19 @@ class Pair:
         matrices = first, beside(first, Y, "Y")
         if groups is not None and not (isinstance(groups, tuple | list) and len(groups) == 2):
             raise ValueError("groups must be a pair: the groups of X's rows, and those of Y's.")
-        parts, names = [], []
-        for matrix, name, labels in zip(matrices, "XY", groups or (None, None), strict=True):
-            rows = originals(points := dense(matrix))
-            check_enough(len(rows), name)
-            parts.append(points[rows])
-            if groups is not None:
-                found = as_labels(labels, len(points), matrix.row_names, f"{name}'s groups")
-                names.append(np.asarray(found, object)[rows])
+        sides = np.repeat([0, 1], [matrix.shape[0] for matrix in matrices])
+        names = [
+            np.asarray(
+                as_labels(own, matrix.shape[0], matrix.row_names, f"{name}'s groups"), object
+            )
+            for matrix, name, own in zip(matrices, "XY", groups or (), strict=False)
+        ]
         codes = pd.factorize(np.concatenate(names))[0] if names else None
-        return cls(np.vstack(parts), np.repeat([0, 1], list(map(len, parts))), codes)
+        pair = cls(np.vstack([dense(matrix) for matrix in matrices]), sides, codes)
+        pair = pair.rows(originals(pair.points, sides))
+        for name, size in zip("XY", np.bincount(pair.sides), strict=True):
+            check_enough(size, name)
+        return pair
 
     def rows(self, rows: np.ndarray) -> "Pair":
         """Some of the pooled rows."""

@@ -41,6 +41,8 @@ def assays(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.step(best["cost"], best["value"], "o-", where="post", color=_MARK, zorder=3)
     for name, x, y in zip(table.index, table["cost"], value, strict=True):
         ax.annotate(shorten(name), (x, y), (5, 4), textcoords="offset points", parse_math=False)
+    if 0 < 30 * table["cost"].min() < table["cost"].max():
+        ax.set_xscale("log")
     ax.margins(x=0.2)
     ax.set_ylim(bottom=0)
     return ax

@@ -39,7 +39,8 @@ def compare_groups(
     `information.divergence`, which takes `params` and is Henze-Penrose by default.
     Writes `uns[groupby + "_divergence"]["table"]`, with `first`, `second`, `divergence` and
     `bayes_error`. With the `sample` column, whole samples are resampled for the interval (`low`,
-    `high`), `pvalue` and `qvalue`. Without it there are none, since cells are no replicates.
+    `high`; from 3 samples a level), `pvalue` and `qvalue`. Without it there are none, since cells
+    are no replicates.
     """
     check_integer("n_pca", n_pca)
     adata = target(adata, copy)
@@ -90,11 +91,9 @@ def compare_groups(
             }
         )
         if samples is not None:
-            rows[-1] |= {
-                "low": found.interval[0],
-                "high": found.interval[1],
-                "pvalue": found.pvalue,
-            }
+            has_three = min(len(set(own)) for own in groups or ()) >= 3
+            low, high = found.interval if has_three else (np.nan, np.nan)
+            rows[-1] |= {"low": low, "high": high, "pvalue": found.pvalue}
     table = pd.DataFrame(rows)
     if samples is not None:
         table["qvalue"] = false_discovery_control(table["pvalue"])
