@@ -112,7 +112,7 @@ def test_levels_and_baselines():
 
 def test_shuffles_stay_within_pairs():
     model = design(pair=DONOR)
-    assert np.exp(model.log_arrangements()) == pytest.approx(8)
+    assert model.n_arrangements() == 8
     effects = {tuple(model.shuffled(np.random.default_rng(seed)).effect) for seed in range(99)}
     assert len(effects) == 8
     assert all(np.add(effect[:3], effect[3:]).tolist() == [1, 1, 1] for effect in effects)

@@ -195,11 +195,11 @@ def test_a_killed_run_resumes(cells, tmp_path, monkeypatch, capsys):
     write(cells, tmp_path / "in.h5ad")
     arguments = ["run", "in.h5ad", "-o", "out", *OPTIONS]
     code = (
-        "import signal; from isotherm import cli, tl; cli._LONG_RUN = 600; "
+        "import signal; from isotherm import cli, tl; cli._cells._LONG_RUN = 600; "
         "tl.meld = lambda *_, **__: signal.raise_signal(signal.SIGKILL); cli.main()"
     )
     assert subprocess.run([sys.executable, "-c", code, *arguments]).returncode == -signal.SIGKILL
-    monkeypatch.setattr(cli, "_LONG_RUN", 600)
+    monkeypatch.setattr(cli._cells, "_LONG_RUN", 600)
     assert cli.main(arguments) == 0
     assert "Reused from an earlier run: denoising, neighbours, map." in capsys.readouterr().out
     assert cli.main([*arguments[:3], "fresh", *OPTIONS]) == 0

@@ -10,6 +10,7 @@ from isotherm.core._checks import (
     check_number,
     check_sparse,
     examples,
+    extra,
     suggest,
 )
 from isotherm.core._cluster import Deferred, current_client, evaluate
@@ -19,7 +20,7 @@ from isotherm.core._csr import as_csr, components, csr_rows, stack_rows
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
 from isotherm.core._estimator import Estimator
 from isotherm.core._groups import group_means, members, number_by_size
-from isotherm.core._input import as_matrix, as_square
+from isotherm.core._input import as_columns, as_matrix, as_square, beside
 from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_norms
 from isotherm.core._matrix import Matrix, panels
 from isotherm.core._names import align, as_labels, positions_of
@@ -39,6 +40,7 @@ from isotherm.core._scratch import (
     is_on_disk,
     scratch_in,
 )
+from isotherm.core._shuffles import Shuffles, permutations
 from isotherm.core._sparse import (
     in_precision,
     narrow_indices,
@@ -58,18 +60,21 @@ __all__ = [
     "Projection",
     "RandomState",
     "Scratch",
+    "Shuffles",
     "Stream",
     "WideRows",
     "align",
     "aligned_copy",
     "aligned_empty",
     "as_bytes",
+    "as_columns",
     "as_csr",
     "as_labels",
     "as_matrix",
     "as_seed",
     "as_square",
     "as_stream",
+    "beside",
     "blocks",
     "check_choice",
     "check_integer",
@@ -87,6 +92,7 @@ __all__ = [
     "each",
     "evaluate",
     "examples",
+    "extra",
     "fix_signs",
     "group_means",
     "imap",
@@ -104,6 +110,7 @@ __all__ = [
     "number_by_size",
     "panels",
     "pca",
+    "permutations",
     "positions_of",
     "progress",
     "scale_both",

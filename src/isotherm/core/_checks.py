@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from importlib import import_module
 from numbers import Integral, Real
 from typing import Any
 
@@ -63,6 +64,14 @@ def check_memory(n_bytes: float, what: str, way_out: str) -> None:
             f"{what} needs {n_bytes / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is free. "
             + way_out
         )
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a module that comes with one of the extras."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise ImportError(f"This needs {module}: pip install 'isotherm[{name}]'") from None
 
 
 def check_sparse(X: Any, name: str) -> None:

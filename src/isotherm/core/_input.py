@@ -32,6 +32,26 @@ def as_matrix(X: Any, name: str = "X", names: tuple[Any, Any] = (None, None)) ->
     return check_finite(Matrix(_as_floats(X, name), row_names, column_names), name)
 
 
+def as_columns(X: Any, name: str) -> Matrix:
+    """Rows by features. A flat array is one feature."""
+    if isinstance(X, pd.Series):
+        X = X.to_frame()
+    elif isinstance(X, list | tuple | np.ndarray) and np.ndim(X) == 1:
+        X = np.reshape(X, (-1, 1))
+    return as_matrix(X, name)
+
+
+def beside(first: Matrix, X: Any, name: str) -> Matrix:
+    """Another sample, with its features matched to the first's by name."""
+    other = as_columns(X, name)
+    if other.shape[1] != first.shape[1]:
+        raise ValueError(f"{name} has {other.shape[1]} features, and must have {first.shape[1]}.")
+    if other.shape[1] == 1:
+        return other
+    order = align(other.column_names, first.column_names, name, "feature")
+    return other.columns(np.arange(other.shape[1])[order])
+
+
 def as_square(X: Any, what: str) -> Matrix:
     """Check a square matrix, and put its columns in the order of its rows."""
     matrix = as_matrix(X, what)

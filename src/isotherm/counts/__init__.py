@@ -20,10 +20,22 @@ from isotherm.counts._normalize import (
     variable_genes,
 )
 from isotherm.counts._quality import Quality, gene_features, gene_symbols, quality_control
+from isotherm.counts._transformers import (
+    Arcsinh,
+    CenteredLogRatio,
+    FeatureTransformer,
+    LibrarySize,
+    MedianOfRatios,
+)
 
 __all__ = [
     "COMPENSATED",
     "MARKER",
+    "Arcsinh",
+    "CenteredLogRatio",
+    "FeatureTransformer",
+    "LibrarySize",
+    "MedianOfRatios",
     "Quality",
     "arcsinh",
     "check_counts",

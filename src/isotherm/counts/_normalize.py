@@ -109,7 +109,7 @@ def normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None
     [[3.0, 4.0], [5.0, 0.0]]
     """
     matrix = as_matrix(counts, "counts")
-    return _as_given(_scaled_roots(matrix, target_sum, genes), matrix, counts)
+    return as_given(_scaled_roots(matrix, target_sum, genes), matrix, counts)
 
 
 def log_normalize(counts: Any, *, target_sum: float | None = None, genes: Any = None) -> Any:
@@ -121,7 +121,7 @@ def log_normalize(counts: Any, *, target_sum: float | None = None, genes: Any = 
     [1.0, 2.0]
     """
     matrix = as_matrix(counts, "counts")
-    return _as_given(log_of_roots(_scaled_roots(matrix, target_sum, genes)), matrix, counts)
+    return as_given(log_of_roots(_scaled_roots(matrix, target_sum, genes)), matrix, counts)
 
 
 def log_of_roots(roots: Matrix) -> Matrix:
@@ -141,7 +141,7 @@ def _scaled_roots(matrix: Matrix, target_sum: float | None, genes: Any) -> Matri
     return root_counts(matrix, totals, target_sum or float(np.median(totals)))
 
 
-def _as_given(result: Matrix, matrix: Matrix, counts: Any) -> Any:
+def as_given(result: Matrix, matrix: Matrix, counts: Any) -> Any:
     """New values in the container, and with the names, of the user's counts."""
     if isinstance(result, Stream):
         named = result.named(matrix.row_names, matrix.column_names)
@@ -159,12 +159,17 @@ def root_counts(counts: Matrix, totals: np.ndarray, target_sum: float) -> Matrix
     return counts.revalued(_roots, factors)
 
 
-def _roots(block: Matrix, factors: np.ndarray) -> np.ndarray:
-    factors = (
+def scaled(block: Matrix, factors: np.ndarray) -> np.ndarray:
+    """A block's stored values, times each row's factor."""
+    spread = (
         np.repeat(factors, np.diff(block.values.indptr)) if block.is_sparse else factors[:, None]
     )
-    scaled = block.stored * factors
-    return np.sqrt(scaled, out=scaled)
+    return block.stored * spread
+
+
+def _roots(block: Matrix, factors: np.ndarray) -> np.ndarray:
+    values = scaled(block, factors)
+    return np.sqrt(values, out=values)
 
 
 def variable_genes(X: Any, n_genes: int = 2000, *, among: Any = None) -> np.ndarray:

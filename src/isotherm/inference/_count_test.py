@@ -63,7 +63,7 @@ def count_test(
         return statistic(refits.deviance, rows)
 
     observed = statistic(fits.deviance)
-    if can_shuffle := shuffle and design.log_arrangements() >= np.log(_ENOUGH_ARRANGEMENTS):
+    if can_shuffle := shuffle and design.n_arrangements() >= _ENOUGH_ARRANGEMENTS:
         subsets = rng.integers(len(counts), size=(_SHUFFLES, _ROWS_PER_SHUFFLE))
         draws = [(design.shuffled(rng), rows) for rows in subsets]
         null = np.sort(np.concatenate(list(imap(shuffled, draws, "Shuffles"))))

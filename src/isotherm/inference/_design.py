@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
-from isotherm.core import align, as_labels, examples, members, suggest
+from isotherm.core import Shuffles, align, as_labels, examples, permutations
+from isotherm.inference._terms import is_numeric, position, standard, with_intercept
 
 _MAX_SAMPLES = 5000
 
@@ -67,8 +67,8 @@ class Design:
             terms["the batch"] = _batch_terms(cells, as_labels(batch, n_cells, names, "The batch"))
         for name, values in _columns(covariates, cells).items():
             what = f"The covariate {name!r}"
-            if _is_numeric(values):
-                terms[repr(name)] = _standard(cells.numbers(values, what))[:, None]
+            if is_numeric(values):
+                terms[repr(name)] = standard(cells.numbers(values, what))[:, None]
             else:
                 terms[repr(name)] = cells.indicators(values, what)
 
@@ -77,7 +77,7 @@ class Design:
             nuisance = _independent(np.column_stack([nuisance, columns]))
             if not _adds_to(nuisance, effect):
                 culprit = (
-                    name if not _adds_to(_with_intercept(columns), effect) else "the covariates"
+                    name if not _adds_to(with_intercept(columns), effect) else "the covariates"
                 )
                 raise ValueError(
                     f"The design is confounded: the condition follows from {culprit}, so their "
@@ -119,17 +119,13 @@ class Design:
         )
         return design if design.residual_df > 0 and _adds_to(nuisance, effect) else None
 
-    def log_arrangements(self) -> float:
-        """The natural log of the number of ways to deal the effect's values within strata."""
-        table = pd.crosstab(self.strata, self.effect).to_numpy()
-        return float(gammaln(table.sum(axis=1) + 1).sum() - gammaln(table + 1).sum())
+    def n_arrangements(self) -> float:
+        """The number of ways to deal the effect's values within strata."""
+        return Shuffles(pd.factorize(self.strata)[0], within=True).count(self.effect)
 
     def shuffled(self, rng: np.random.Generator) -> "Design":
         """The design with the effect's values dealt anew within strata."""
-        effect = self.effect.copy()
-        for stratum in members(self.strata):
-            effect[stratum] = rng.permutation(effect[stratum])
-        return replace(self, effect=effect)
+        return replace(self, effect=self.effect[permutations(rng, 1, self.strata)[0]])
 
 
 def contrasts(condition: Any, control: Any = None) -> list[Any]:
@@ -139,13 +135,9 @@ def contrasts(condition: Any, control: Any = None) -> list[Any]:
         raise ValueError(
             f"A comparison needs 2 conditions, but all cells are {examples(labels.categories)}."
         )
-    if (
-        control is None
-        and len(labels.categories) > 2
-        and (labels.ordered or _is_numeric(condition))
-    ):
+    if control is None and len(labels.categories) > 2 and (labels.ordered or is_numeric(condition)):
         return [None]
-    baseline = 0 if control is None else _position(control, labels.categories, "control")
+    baseline = 0 if control is None else position(control, labels.categories, "control")
     return labels.categories.delete(baseline).tolist()
 
 
@@ -188,13 +180,13 @@ def _condition(
     """The effect, indicators of the levels outside the contrast, and the contrast in words."""
     advice = " If these are donors, give them as the pair, and donor with condition as the sample."
     labels = cells.labels(condition, "The condition", advice)
-    levels, is_numeric = labels.categories, _is_numeric(condition)
+    levels, is_quantity = labels.categories, is_numeric(condition)
     if level is not None and control is None:
         control = levels[0]
-    tested = contrasts(np.asarray(labels) if is_numeric else labels, control)
+    tested = contrasts(np.asarray(labels) if is_quantity else labels, control)
     if tested == [None]:
         nothing = np.zeros((len(labels), 1))
-        if is_numeric:
+        if is_quantity:
             return cells.numbers(condition, "The condition"), nothing, "per unit of the condition"
         ranks = pd.Categorical(condition).categories.get_indexer(np.asarray(labels))  # unused too
         return ranks.astype(float), nothing, f"per step from {levels[0]} to {levels[-1]}"
@@ -204,7 +196,7 @@ def _condition(
             f"There are {len(levels)} conditions. Choose one of {examples(tested)} with level=, to "
             f"compare with {examples([baseline])}."
         )
-    level = tested[0] if level is None else levels[_position(level, levels, "level")]
+    level = tested[0] if level is None else levels[position(level, levels, "level")]
     if level == baseline:
         raise ValueError(f"level and control are both {examples([level])}.")
     indicators = np.eye(len(levels))[labels.codes]
@@ -233,15 +225,6 @@ def _lone_level(effect: np.ndarray, compared: np.ndarray) -> bool:
     return bool(len(sizes) == 2 and sizes.min() < 2)
 
 
-def _position(value: Any, levels: pd.Index, what: str) -> int:
-    """Levels also match as text, which is all that a command line has."""
-    for position, level in enumerate(levels):
-        spellings = [str(level), f"{level:g}"] if isinstance(level, float) else [str(level)]
-        if level == value or str(value) in spellings:
-            return position
-    raise ValueError(f"{what}={value!r} is not a condition. {suggest(value, levels.tolist())}")
-
-
 def _columns(covariates: Any, cells: _Cells) -> Mapping[Any, Any]:
     """Covariates by name, with a value a cell. A table may instead have a row a sample."""
     if covariates is None or isinstance(covariates, Mapping):
@@ -265,22 +248,9 @@ def _columns(covariates: Any, cells: _Cells) -> Mapping[Any, Any]:
     return dict(table.items())
 
 
-def _is_numeric(values: Any) -> bool:
-    kind = values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype
-    return pd.api.types.is_numeric_dtype(kind) and not pd.api.types.is_bool_dtype(kind)
-
-
-def _standard(values: np.ndarray) -> np.ndarray:
-    return (values - values.mean()) / (values.std() if np.ptp(values) else np.inf)
-
-
-def _with_intercept(columns: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.ones(len(columns)), columns])
-
-
 def _adds_to(columns: np.ndarray, column: np.ndarray) -> bool:
     """Whether `column` is clearly more than a combination of `columns`, intercept included."""
-    column = _standard(column)
+    column = standard(column)
     residuals = column - columns @ np.linalg.lstsq(columns, column)[0]
     return bool(residuals.std() > 0.03)
 

@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 from isotherm.core import (
     Matrix,
     RandomState,
+    as_columns,
     as_labels,
     as_seed,
     check_choice,
@@ -28,7 +29,6 @@ from isotherm.information._ensemble import Recipe, ensemble, plain
 from isotherm.information._near import Folds, folds, over_neighbors, queried
 from isotherm.information._points import (
     check_enough,
-    checked,
     dense,
     group_codes,
     originals,
@@ -101,7 +101,7 @@ def bayes_error(
     """
     check_choice("bounds", bounds, ["henze-penrose", "bhattacharyya", "chernoff", "soft-minimum"])
     check_number("sharpness", sharpness, exclusive=True)
-    matrix, seed = checked(X, "X"), as_seed(random_state)
+    matrix, seed = as_columns(X, "X"), as_seed(random_state)
     labels = as_labels(y, matrix.shape[0], matrix.row_names, "y", partial=True)
     points, units = dense(matrix), group_codes(groups, matrix)
     rows = np.flatnonzero(labels.notna())
@@ -256,7 +256,7 @@ def rank_assays(
         raise ValueError("assays must be a dict from names to tables.")
     if cost is not None and (unpriced := [name for name in assays if name not in cost]):
         raise ValueError(f"cost is missing for {examples(unpriced)}.")
-    matrices, given = [checked(X, str(name)) for name, X in assays.items()], options | {"y": y}
+    matrices, given = [as_columns(X, str(name)) for name, X in assays.items()], options | {"y": y}
     names = next((own.row_names for own in matrices if own.row_names is not None), None)
     for key in given.keys() & {"y", "groups"}:  # plain values follow the first table's rows
         is_plain = not isinstance(given[key], pd.Series | pd.DataFrame | None)

@@ -10,7 +10,9 @@ from scipy.stats import false_discovery_control
 
 from isotherm.core import (
     RandomState,
+    as_columns,
     as_seed,
+    beside,
     check_choice,
     check_integer,
     check_number,
@@ -22,9 +24,7 @@ from isotherm.core import (
 from isotherm.information._dimension import mle_dimension
 from isotherm.information._near import log_ball, log_kernel_density, over_neighbors, radii
 from isotherm.information._points import (
-    beside,
     check_enough,
-    checked,
     dense,
     has_ties,
     originals,
@@ -48,7 +48,7 @@ def log_density(
     True
     """
     check_choice("method", method, ["knn", "kde"])
-    points = dense(matrix := checked(X, "X"))
+    points = dense(matrix := as_columns(X, "X"))
     (n, d), queries = points.shape, points if new is None else dense(beside(matrix, new, "new"))
     k, center = _neighbors(k, n), points.mean(axis=0)
     if not np.ptp(points, axis=0).all() or (mixing := whitening(points - center)).shape[1] < d:
@@ -100,7 +100,7 @@ def mode_clusters(
     3
     """
     check_number("depth", depth, also=[None])
-    matrix, rng = checked(X, "X"), np.random.default_rng(as_seed(random_state))
+    matrix, rng = as_columns(X, "X"), np.random.default_rng(as_seed(random_state))
     points, (first, copies) = dense(matrix), matrix.distinct_rows()
     k = _neighbors(k, len(points), 2 * len(points) ** 0.5)
     check_enough(len(first), "X")
@@ -146,7 +146,7 @@ def anomalies(
     >>> (anomalies(normal, [[0, 0, 0], [0, 9, 0]])["pvalue"] <= 0.001).tolist()
     [False, True]
     """
-    matrix = checked(normal, "normal")
+    matrix = as_columns(normal, "normal")
     other, points = beside(matrix, new, "new"), dense(matrix)
     points = np.random.default_rng(as_seed(random_state)).permutation(points[originals(points)])
     known, held_out = np.array_split(points, 2)

@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from isotherm.core import Matrix, RandomState, as_seed, check_choice, check_integer, imap, working
+from isotherm.core import (
+    Matrix,
+    RandomState,
+    as_columns,
+    as_seed,
+    check_choice,
+    check_integer,
+    imap,
+    working,
+)
 from isotherm.information._ensemble import Recipe
 from isotherm.information._estimate import Estimate, Halving
 from isotherm.information._near import neighbor_lists, over_neighbors, queried, radii
-from isotherm.information._points import check_enough, checked, dense, group_codes
+from isotherm.information._points import check_enough, dense, group_codes
 
 _SHARES = np.array([1 / 4, 3 / 8, 1 / 2, 3 / 4, 1])
 _EDGES, _DRAWS, _PATCH = 5, 3, 100
@@ -50,7 +59,7 @@ def intrinsic_dimension(
     """
     check_choice("method", method, ["mle", "graph", "linear"])
     check_integer("k", k, 3)
-    matrix, seed = checked(X, "X"), as_seed(random_state)
+    matrix, seed = as_columns(X, "X"), as_seed(random_state)
     points, first, _ = _distinct(matrix, method, k)
     units = group_codes(groups, matrix)
 
@@ -96,7 +105,7 @@ def local_dimension(
     """
     check_choice("method", method, ["mle", "graph"])
     check_integer("k", k, 3)
-    (points, _, copies), seed = _distinct(checked(X, "X"), method, k), as_seed(random_state)
+    (points, _, copies), seed = _distinct(as_columns(X, "X"), method, k), as_seed(random_state)
     with working(n_jobs):
         size = min(len(points) - 1, k if method == "mle" else max(k, _PATCH - 1))
         patches = np.column_stack([np.arange(len(points)), neighbor_lists(points, size)])

@@ -9,6 +9,7 @@ from scipy.special import digamma, gammaln
 from isotherm.core import (
     Matrix,
     RandomState,
+    as_columns,
     as_seed,
     check_choice,
     check_number,
@@ -22,7 +23,6 @@ from isotherm.information._estimate import Estimate, Halving
 from isotherm.information._near import log_ball, log_kernel_density, queried, radii
 from isotherm.information._points import (
     check_enough,
-    checked,
     dense,
     group_codes,
     has_ties,
@@ -73,7 +73,11 @@ def entropy(
     check_number("alpha", alpha, exclusive=True)
     check_choice("method", method, [*METHODS, "discrete"])
     check_number("dimension", dimension, 1, also=[None])
-    method, matrix, seed = check_recipe(method, k, kernel), checked(X, "X"), as_seed(random_state)
+    method, matrix, seed = (
+        check_recipe(method, k, kernel),
+        as_columns(X, "X"),
+        as_seed(random_state),
+    )
     if dimension and method in KERNEL_METHODS:
         raise ValueError("Kernels fill all of X's dimensions: leave out dimension.")
     name, units = "entropy" if alpha == 1 else "Rényi entropy", group_codes(groups, matrix)

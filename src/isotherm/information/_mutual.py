@@ -13,11 +13,13 @@ from isotherm.core import (
     Matrix,
     RandomState,
     align,
+    as_columns,
     as_labels,
     as_seed,
     check_choice,
     imap,
     members,
+    permutations,
     working,
 )
 from isotherm.information._divergence import Functional, Ratios, check_recipe
@@ -33,7 +35,6 @@ from isotherm.information._estimate import FEWEST_GROUPS, Estimate, Halving
 from isotherm.information._near import folds, log_kernel_density
 from isotherm.information._points import (
     check_enough,
-    checked,
     dense,
     group_codes,
     normal_scores,
@@ -74,7 +75,7 @@ class Variable:
                     getattr(X, "index", None) if isinstance(X, pd.Series) else None,
                 )
             X = series if isinstance(X, pd.Series) else series.to_numpy()
-        matrix = checked(X, name)
+        matrix = as_columns(X, name)
         first, states = matrix.distinct_rows()
         is_few = len(first) <= max(1, min(_MOST_LEVELS, matrix.shape[0] / 3))
         if is_few or np.bincount(states).min() >= _CLASS_SIZE:
@@ -320,13 +321,13 @@ def _pvalue(
     """Shuffling stops once 20 reach the statistic, which is valid (Besag and Clifford 1991)."""
     n = len(y.values)
     units = np.zeros(n, int) if groups is None else pd.factorize(groups)[0]
-    firsts, slots = np.unique(units, return_index=True)[1], np.argsort(units, kind="stable")
+    firsts = np.unique(units, return_index=True)[1]
     is_between = groups is not None and (y.values == y.values[firsts[units]]).all()
 
     def shuffled(number: int) -> float:
-        rng, order = np.random.default_rng([seed, number]), np.empty(n, np.intp)
-        order[slots] = np.lexsort((rng.random(n), units))
-        return statistic(rng.permutation(firsts)[units] if is_between else order)
+        rng = np.random.default_rng([seed, number])
+        order = permutations(rng, 1, 0 * firsts if is_between else units)[0]
+        return statistic(firsts[order][units] if is_between else order)
 
     value, n_reached = statistic(np.arange(n)), 0
     for count, found in enumerate(imap(shuffled, range(_SHUFFLES), "Shuffles"), 1):

@@ -7,9 +7,17 @@ import pandas as pd
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.stats import false_discovery_control
 
-from isotherm.core import RandomState, as_seed, check_choice, check_number, imap, working
+from isotherm.core import (
+    RandomState,
+    as_columns,
+    as_seed,
+    check_choice,
+    check_number,
+    imap,
+    working,
+)
 from isotherm.information._mutual import kraskov
-from isotherm.information._points import check_enough, checked, dense, normal_scores, originals
+from isotherm.information._points import check_enough, dense, normal_scores, originals
 
 _MOST_FEATURES = 3000
 _SHUFFLES, _TAIL = 2000, 100
@@ -50,7 +58,7 @@ def network(
     """
     check_number("fdr", fdr, 0, 1, exclusive=True)
     check_choice("prune", prune, [None, "aracne", "tree"])
-    matrix, seed = checked(X, "X"), as_seed(random_state)
+    matrix, seed = as_columns(X, "X"), as_seed(random_state)
     if not 2 <= (width := matrix.shape[1]) <= _MOST_FEATURES:
         raise ValueError(f"A network takes 2 to {_MOST_FEATURES:,} columns, and X has {width:,}.")
     points = dense(matrix)

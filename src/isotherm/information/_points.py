@@ -3,37 +3,16 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtri
 
-from isotherm.core import Matrix, align, as_labels, as_matrix
+from isotherm.core import Matrix, as_labels
 
 FEWEST = 10
-
-
-def checked(X: Any, name: str) -> Matrix:
-    """Samples by features. A flat array is one feature."""
-    if isinstance(X, pd.Series):
-        X = X.to_frame()
-    elif isinstance(X, list | tuple | np.ndarray) and np.ndim(X) == 1:
-        X = np.reshape(X, (-1, 1))
-    return as_matrix(X, name)
 
 
 def dense(matrix: Matrix) -> np.ndarray:
     """A float64 copy."""
     return matrix.to_dense("Reduce it by PCA first.", np.float64)
-
-
-def beside(first: Matrix, X: Any, name: str) -> Matrix:
-    """Another sample, with its features matched to the first's by name."""
-    other = checked(X, name)
-    if other.shape[1] != first.shape[1]:
-        raise ValueError(f"{name} has {other.shape[1]} features, and must have {first.shape[1]}.")
-    if other.shape[1] == 1:
-        return other
-    order = align(other.column_names, first.column_names, name, "feature")
-    return other.columns(np.arange(other.shape[1])[order])
 
 
 def group_codes(groups: Any, matrix: Matrix) -> np.ndarray | None:

@@ -10,6 +10,7 @@ from scipy.spatial.distance import squareform
 
 from isotherm.core import (
     RandomState,
+    as_columns,
     as_labels,
     as_seed,
     as_square,
@@ -21,7 +22,7 @@ from isotherm.core import (
     working,
 )
 from isotherm.information._divergence import divergence
-from isotherm.information._points import FEWEST, checked, dense, spaced
+from isotherm.information._points import FEWEST, dense, spaced
 
 _SHUFFLES = 20
 
@@ -44,7 +45,7 @@ def sample_distances(
     """
     check_choice("kind", kind, ["henze-penrose", "hellinger"])
     check_integer("max_rows", max_rows, FEWEST)
-    matrix, seed = checked(X, "X"), as_seed(random_state)
+    matrix, seed = as_columns(X, "X"), as_seed(random_state)
     labels, rng = (
         as_labels(sample, matrix.shape[0], matrix.row_names, "sample"),
         np.random.default_rng(seed),
@@ -55,7 +56,7 @@ def sample_distances(
         raise ValueError(f"Give at least 2 samples of {FEWEST} rows, unlike {name!r}.")
     size = min(max_rows, len(smallest))
     points = dense(
-        checked(matrix.take(np.concatenate([rng.permutation(own)[:size] for own in parts])), "X")
+        as_columns(matrix.take(np.concatenate([rng.permutation(own)[:size] for own in parts])), "X")
     )
     clouds = np.split(spaced(points, rng, standardize=standardize), len(parts))
     options: dict[str, Any] = {

@@ -10,16 +10,19 @@ from scipy.stats import rankdata
 
 from isotherm.core import (
     RandomState,
+    as_columns,
     as_labels,
     as_seed,
+    beside,
     blocks,
     check_integer,
     imap,
+    permutations,
     sparse_product,
     working,
 )
 from isotherm.information._near import neighbor_lists
-from isotherm.information._points import beside, check_enough, checked, dense, originals, spaced
+from isotherm.information._points import check_enough, dense, originals, spaced
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,7 @@ class Pair:
     @classmethod
     def of(cls, X: Any, Y: Any, groups: Any) -> "Pair":
         """Check both, and drop accidental copies within each."""
-        first = checked(X, "X")
+        first = as_columns(X, "X")
         matrices = first, beside(first, Y, "Y")
         if groups is not None and not (isinstance(groups, tuple | list) and len(groups) == 2):
             raise ValueError("groups must be a pair: the groups of X's rows, and those of Y's.")
@@ -164,7 +167,7 @@ def _shuffler(pair: Pair) -> Any:
     """A function that draws a number of relabellings, a row each."""
     sides = pair.sides.astype(np.int8)
     if pair.groups is None:
-        return lambda rng, size: rng.permuted(np.tile(sides, (size, 1)), axis=1)
+        return lambda rng, size: sides[permutations(rng, size, 0 * sides)]
     groups = pd.factorize(pair.groups)[0]
     shares = np.bincount(groups, sides) / np.bincount(groups)
     is_whole = shares % 1 == 0
@@ -173,8 +176,8 @@ def _shuffler(pair: Pair) -> Any:
 
     def draw(rng: np.random.Generator, size: int) -> np.ndarray:
         swaps = rng.integers(2, size=(size, len(shares)), dtype=np.int8)
-        own = np.tile(shares[is_whole].astype(np.int8), (size, 1))
-        swaps[:, is_whole] = own ^ rng.permuted(own, axis=1)
+        own = shares[is_whole].astype(np.int8)
+        swaps[:, is_whole] = own ^ own[permutations(rng, size, 0 * own)]
         return sides ^ swaps[:, groups]
 
     return draw

@@ -4,14 +4,17 @@ from isotherm.io._csv import write_csv
 from isotherm.io._h5ad import on_disk, write_h5ad
 from isotherm.io._labels import read_labels
 from isotherm.io._models import load, read_array, read_items, save, write_array, write_items
+from isotherm.io._nifti import Volumes, read_volumes
 from isotherm.io._output import check_output, nearest_existing, output_folder
 from isotherm.io._read import read
 from isotherm.io._reading import NOTES
 from isotherm.io._storable import is_mapped, spare_key, storable
 from isotherm.io._streams import bytes_in_memory, load_streams, subset
+from isotherm.io._subjects import read_design
 
 __all__ = [
     "NOTES",
+    "Volumes",
     "bytes_in_memory",
     "check_output",
     "is_mapped",
@@ -22,8 +25,10 @@ __all__ = [
     "output_folder",
     "read",
     "read_array",
+    "read_design",
     "read_items",
     "read_labels",
+    "read_volumes",
     "save",
     "spare_key",
     "storable",

@@ -16,7 +16,12 @@ from isotherm.core import Matrix, Stream
 
 # The only classes that a file can name. The keys are part of the format; the homes may move.
 CLASSES = {
+    "Arcsinh": "counts._transformers.Arcsinh",
     "Atlas": "pipeline._atlas.Atlas",
+    "BatchRemover": "inference._batch_removal.BatchRemover",
+    "CenteredLogRatio": "counts._transformers.CenteredLogRatio",
+    "Core": "inference._core.Core",
+    "CoreDetector": "inference._core.CoreDetector",
     "CountDenoiser": "denoise._counts.CountDenoiser",
     "CountDenoiser.Chooser": "denoise._counts._Chooser",
     "CountDenoiser.Reader": "denoise._counts._Reader",
@@ -32,11 +37,13 @@ CLASSES = {
     "Graph": "graph._graph.Graph",
     "InformationSelector": "information._selection.InformationSelector",
     "Kernel": "graph._kernel.Kernel",
+    "LibrarySize": "counts._transformers.LibrarySize",
     "MAGIC": "denoise._magic.MAGIC",
     "MELD": "compare._meld.MELD",
     "MMF": "factor._mmf.MMF",
     "MMF.Levels": "factor._levels.Levels",
     "Matrix": "core._matrix.Matrix",
+    "MedianOfRatios": "counts._transformers.MedianOfRatios",
     "Neighbors": "graph._neighbors.Neighbors",
     "PHATE": "embed._phate.PHATE",
     "Projection": "core._pca.Projection",

@@ -203,7 +203,9 @@ def _attach(
         adata, rows = subset(adata, rows >= 0), rows[rows >= 0]
     used, rows = np.unique(rows, return_inverse=True)
     for title, column in table.iloc[used].items():
-        column = column.astype("category") if title in as_text else _one_case(adata, typed(column))
+        is_text = title in as_text
+        column, notes = (column.astype("category"), []) if is_text else one_case(typed(column))
+        note(adata, *notes)
         values = column.array[rows]
         if title in adata.obs and (adata.obs[title].astype(str).array != values.astype(str)).any():
             adata.obs[spare_key(title, adata.obs)] = adata.obs[title]
@@ -211,10 +213,10 @@ def _attach(
     return adata
 
 
-def _one_case(adata: AnnData, labels: pd.Series) -> pd.Series:
+def one_case(labels: pd.Series) -> tuple[pd.Series, list[str]]:
     """Labels that differ only in letter case or hyphens as one, but for genotypes such as Aa."""
     if not isinstance(labels.dtype, pd.CategoricalDtype):
-        return labels
+        return labels, []
     usual: dict[str, Any] = {}
     respelled = {
         label: first
@@ -225,6 +227,6 @@ def _one_case(adata: AnnData, labels: pd.Series) -> pd.Series:
         and not _GENOTYPE.fullmatch(label)
     }
     if not respelled:
-        return labels
-    note(adata, *(f"In {labels.name!r}, {a!r} was read as {b!r}." for a, b in respelled.items()))
-    return typed(labels.astype(object).replace(respelled))
+        return labels, []
+    notes = [f"In {labels.name!r}, {a!r} was read as {b!r}." for a, b in respelled.items()]
+    return typed(labels.astype(object).replace(respelled)), notes

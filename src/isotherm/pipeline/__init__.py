@@ -4,6 +4,7 @@ from isotherm._settings import Settings
 from isotherm.pipeline._atlas import Atlas
 from isotherm.pipeline._budget import Budget
 from isotherm.pipeline._cluster import connect
+from isotherm.pipeline._permute import VoxelTest
 from isotherm.pipeline._recovery import recovery
 from isotherm.pipeline._run import run
 from isotherm.pipeline._sheet import design_from_sheet
@@ -15,6 +16,7 @@ __all__ = [
     "Atlas",
     "Budget",
     "Settings",
+    "VoxelTest",
     "connect",
     "design_from_sheet",
     "recovery",

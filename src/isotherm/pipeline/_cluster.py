@@ -13,7 +13,9 @@ _PATIENCE = 30  # seconds
 
 
 @contextmanager
-def connect(address: str, inputs: Sequence[Path], folder: Path) -> Iterator[None]:
+def connect(
+    address: str, inputs: Sequence[Path] = (), folder: Path | None = None
+) -> Iterator[None]:
     """Be the client of a scheduler whose workers see the inputs, and the folder for the output."""
     try:
         from distributed import Client, KilledWorker
@@ -33,7 +35,7 @@ def connect(address: str, inputs: Sequence[Path], folder: Path) -> Iterator[None
             raise ConnectionError(f"The cluster at {address} could not finish: {error}") from None
 
 
-def _check_workers(client: Any, address: str, inputs: Sequence[Path], folder: Path) -> None:
+def _check_workers(client: Any, address: str, inputs: Sequence[Path], folder: Path | None) -> None:
     try:
         client.wait_for_workers(1, _PATIENCE)
     except TimeoutError:

@@ -1,7 +1,7 @@
 """The files of a run, and of new cells placed on its map."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -33,12 +33,12 @@ def write(
     writers: dict[str, Writer] = {
         "result.h5ad": partial(write_h5ad, result),
         **{f"{name}.csv": partial(write_csv, table) for name, table in found.items()},
-        "map.png": partial(_write_figure, overview),
+        "map.png": partial(write_figure, overview),
         "report.html": partial(report.write, result, found, summarize(result, names_cells=False)),
     }
     if Atlas.fits(result):
         writers[MODEL] = lambda path: save(Atlas.from_result(result), path)
-    return _write_all(writers, Path(folder), overwrite, verbose)
+    return write_files(writers, Path(folder), overwrite, verbose, RESULT_FILES)
 
 
 def write_placed(
@@ -64,15 +64,20 @@ def write_placed(
     writers: dict[str, Writer] = {
         "result.h5ad": partial(write_h5ad, placed),
         "cells.csv": partial(write_csv, cells),
-        "map.png": partial(_write_figure, draw),
+        "map.png": partial(write_figure, draw),
     }
-    return _write_all(writers, Path(folder), overwrite, verbose)
+    return write_files(writers, Path(folder), overwrite, verbose, RESULT_FILES)
 
 
-def _write_all(
-    writers: dict[str, Writer], folder: Path, overwrite: bool, verbose: bool | int | None
+def write_files(
+    writers: dict[str, Writer],
+    folder: Path,
+    overwrite: bool,
+    verbose: bool | int | None = None,
+    owned: Collection[str] = (),
 ) -> list[Path]:
-    with working(verbose=verbose), output_folder(folder, overwrite, RESULT_FILES) as staged:
+    """Write all the files or none. Earlier ones that are `owned` go too."""
+    with working(verbose=verbose), output_folder(folder, overwrite, owned) as staged:
         for name, writer in progress(writers.items(), "Writing"):
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")  # the boxes show it
@@ -80,5 +85,6 @@ def _write_all(
     return [folder / name for name in sorted(writers)]
 
 
-def _write_figure(draw: Callable[[], Figure], path: Path) -> None:
+def write_figure(draw: Callable[[], Figure], path: Path) -> None:
+    """Draw and save."""
     draw().savefig(path, dpi=130)

@@ -3,6 +3,16 @@
 from isotherm.pl._dependence import drevi
 from isotherm.pl._diagnostics import cells_per_sample, denoising_error, diffusion_time
 from isotherm.pl._groups import abundance_by_group, proportions
+from isotherm.pl._inference import (
+    allocation,
+    batch_effect,
+    enrichment,
+    harmonization,
+    null_distribution,
+    peeling,
+    selection,
+    sites,
+)
 from isotherm.pl._information import assays, ensemble
 from isotherm.pl._maps import abundance, contrast_of, embedding, meld, phate
 from isotherm.pl._models import dropout_curve, hierarchy, importances, time_course
@@ -10,11 +20,14 @@ from isotherm.pl._overview import overview
 from isotherm.pl._signals import filter_response, signal, spectrum, velocity
 from isotherm.pl._style import label_colors
 from isotherm.pl._trends import gene_trends
+from isotherm.pl._volumes import slices
 
 __all__ = [
     "abundance",
     "abundance_by_group",
+    "allocation",
     "assays",
+    "batch_effect",
     "cells_per_sample",
     "contrast_of",
     "denoising_error",
@@ -22,17 +35,24 @@ __all__ = [
     "drevi",
     "dropout_curve",
     "embedding",
+    "enrichment",
     "ensemble",
     "filter_response",
     "gene_trends",
+    "harmonization",
     "hierarchy",
     "importances",
     "label_colors",
     "meld",
+    "null_distribution",
     "overview",
+    "peeling",
     "phate",
     "proportions",
+    "selection",
     "signal",
+    "sites",
+    "slices",
     "spectrum",
     "time_course",
     "velocity",

@@ -1,35 +1,23 @@
-"""The command line. Heavy imports wait until a command runs, so that `--help` is instant."""
+"""The commands for single cells."""
 
 import os
-import signal
-import sys
-import threading
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import Parameter
 
 import isotherm as iso
 from isotherm._settings import MODEL, RESULT_FILES, ReadOptions, Resources, Settings
+from isotherm.cli._app import Output, app, show, split
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-app = App(
-    name="isotherm",
-    help="Map, denoise and compare single cells.",
-    version=iso.__version__,
-    default_parameter=Parameter(negative=()),
-    result_action="return_value",
-    suppress_keyboard_interrupt=False,
-)
-
 _STAGES, _LONG_RUN = ".isotherm-stages", 20_000  # cells
 
-Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Input")]
 Options = TypeVar("Options", Settings, ReadOptions)
 
@@ -75,7 +63,7 @@ def run(
         del cells
         paths = iso.pipeline.write(result, output, overwrite=overwrite, verbose=verbose)
     if not quiet:
-        _show(iso.pipeline.summarize(result), paths)
+        show(iso.pipeline.summarize(result), paths)
         if stages is not None:
             size = sum(path.stat().st_size for path in stages.glob("*.stage"))
             print(f"Stages for a rerun are in {stages} ({size / 1e6:,.0f} MB), and can be deleted.")
@@ -123,7 +111,7 @@ def project(
     placed = atlas.place(cells, layer=layer, n_jobs=n_jobs, verbose=verbose)
     paths = iso.pipeline.write_placed(placed, atlas, output, overwrite=overwrite, verbose=verbose)
     if not quiet:
-        _show(iso.pipeline.summarize_placed(placed), paths)
+        show(iso.pipeline.summarize_placed(placed), paths)
 
 
 @app.command
@@ -140,7 +128,7 @@ def demo(*, output: Output = Path("isotherm-demo"), overwrite: bool = False) -> 
     iso.io.check_output(output, overwrite)
     print("Simulated: cells on ten branches, one of whose tips the treatment enriches fourfold.")
     result = iso.pipeline.run(iso.datasets.experiment(), condition="condition", sample="sample")
-    _show(iso.pipeline.summarize(result), iso.pipeline.write(result, output, overwrite=overwrite))
+    show(iso.pipeline.summarize(result), iso.pipeline.write(result, output, overwrite=overwrite))
     print("\nRecovery of the planted truth (1 is perfect):")
     for name, score in iso.pipeline.recovery(result).items():
         print(f"  {score:.2f}  {name}")
@@ -166,46 +154,7 @@ def _read(
 
 
 def _split_lists(options: Options) -> Options:
-    """Let `--genes A,B` stand for `--genes A --genes B`."""
     lists: dict[str, Any] = {
-        name: tuple(item.strip() for text in value for item in text.split(",") if item)
-        for name, value in asdict(options).items()
-        if isinstance(value, tuple)
+        name: split(value) for name, value in asdict(options).items() if isinstance(value, tuple)
     }
     return replace(options, **lists)
-
-
-def _show(summary: str, paths: list[Path]) -> None:
-    print(summary)
-    print(f"Wrote to {paths[0].parent}:", ", ".join(path.name for path in paths))
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. A fault in the input gives one line and a non-zero status."""
-    if arguments is None:  # as a program: let a polite kill clear up as Ctrl-C does
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        sys.unraisablehook = _repeat_interrupt
-    try:
-        app(arguments, print_error=False, exit_on_error=False)
-    except CycloptsError as error:
-        return _fail(str(error), 2)
-    except KeyError as error:
-        return _fail(str(error.args[0]), 1)
-    except (ValueError, OSError, MemoryError) as error:
-        return _fail(str(error) or "Out of memory.", 1)
-    except KeyboardInterrupt:
-        return _fail("Interrupted.", 130)
-    return 0
-
-
-def _repeat_interrupt(ignored: Any) -> None:
-    """Python drops an interrupt that lands in a finaliser, and h5py runs many."""
-    if ignored.exc_type is KeyboardInterrupt:  # a moment later, or it would be dropped here too
-        threading.Timer(0.05, signal.raise_signal, [signal.SIGTERM]).start()
-    else:
-        sys.__unraisablehook__(ignored)
-
-
-def _fail(message: str, status: int) -> int:
-    print("isotherm: error:", " ".join(message.split()), file=sys.stderr)
-    return status
