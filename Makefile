@@ -5,7 +5,7 @@ APART := benchmarks/.work/apart
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals benchmark-views
-.PHONY: benchmark-information
+.PHONY: benchmark-information benchmark-inference
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -42,6 +42,11 @@ benchmark-information:
 	$(PYTHON) -m venv $(APART)
 	$(APART)/bin/pip install --quiet --editable . divergence hyppo infomeasure scikit-dimension universal-divergence
 	$(APART)/bin/python benchmarks/information.py $(ARGS)
+
+benchmark-inference:
+	$(PYTHON) -m venv $(APART)
+	$(APART)/bin/pip install --quiet --editable . nilearn
+	$(APART)/bin/python benchmarks/inference.py $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -140,3 +140,14 @@ def test_a_cluster_that_cannot_serve_is_named(cells, cluster, tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "pip install 'dask[distributed]'" in error("in.h5ad")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.csv", "in.h5ad"]
+
+
+@pytest.mark.parametrize("x", [None, np.arange(40) % 2], ids=["flips", "permutations"])
+def test_shuffles_on_a_cluster_give_the_same_answer(x, cluster, monkeypatch):
+    Y = np.random.default_rng(0).normal(0.3, size=(40, 300))
+    expected = iso.inference.permutation_test(Y, x, n_permutations=1999, step_down=True)
+    monkeypatch.setattr("isotherm.core._cluster._here", None)
+    with distributed.Client(cluster):
+        found = iso.inference.permutation_test(Y, x, n_permutations=1999, step_down=True)
+    assert found.null.tolist() == expected.null.tolist()
+    assert found.pvalue.tolist() == expected.pvalue.tolist()

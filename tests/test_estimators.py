@@ -32,9 +32,13 @@ def find_estimators():
     return [found[name] for name in sorted(found)]
 
 
-# These give no new row for each cell. Their own files hold them to the rest.
+# These learn no structure of cells. Their own files hold them to the rest.
 SELECTOR = iso.information.InformationSelector
-ESTIMATORS = [kind for kind in find_estimators() if kind not in (iso.DIG, iso.MMF, SELECTOR)]
+STEPS = [
+    kind for kind in find_estimators() if kind.__module__.split(".")[1] in ("counts", "inference")
+]
+APART = [iso.DIG, iso.MMF, SELECTOR, *STEPS]
+ESTIMATORS = [kind for kind in find_estimators() if kind not in APART]
 QUICK = {iso.RFPHATE: {"n_estimators": 40}, iso.ZIMM: {"n_clusters": 2}}
 COUNTS = np.random.default_rng(0).poisson(4 * curve(240, 120) + 0.3).astype(np.float64)
 LABELS = np.where(np.random.default_rng(1).random(240) < np.linspace(0.1, 0.9, 240), "yes", "no")
@@ -92,6 +96,23 @@ def test_scikit_learns_checks(estimator, check):
         "clustering|estimator_sparse_[am]", str(check)
     ):
         pytest.skip("the check passes negative values, or takes predict_proba for a classifier's")
+    check(estimator)
+
+
+@estimator_checks.parametrize_with_checks(
+    [
+        kind()
+        for kind in STEPS
+        if kind not in (iso.counts.FeatureTransformer, iso.inference.BatchRemover)
+    ]
+)
+def test_scikit_learns_checks_of_steps(estimator, check):
+    if get_tags(estimator).input_tags.positive_only and re.search(
+        "sparse_[tam]|_dtypes|1feature", str(check)
+    ):
+        pytest.skip("the check passes rows of zeros, which have no composition")
+    if "check_outliers" in str(check):
+        pytest.skip("the check wants outliers where there are none")
     check(estimator)
 
 

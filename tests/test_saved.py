@@ -38,6 +38,14 @@ def models():
         "DIG": iso.DIG(window=3, stride=2, n_bins=2).fit(OLD),
         "DIG-fisher": iso.DIG(window=4, stride=2, distance="fisher").fit(OLD.iloc[:, :2]),
         "InformationSelector": iso.information.InformationSelector(2).fit(OLD, LABELS),
+        "LibrarySize": iso.inference.LibrarySize().fit(OLD),
+        "MedianOfRatios": iso.inference.MedianOfRatios().fit(OLD),
+        "CenteredLogRatio": iso.inference.CenteredLogRatio().fit(OLD),
+        "Arcsinh": iso.inference.Arcsinh().fit(OLD),
+        "BatchRemover": iso.inference.BatchRemover(
+            pd.Series(np.arange(50) // 25, COUNTS.index)
+        ).fit(OLD),
+        "CoreDetector": iso.inference.CoreDetector().fit(OLD),
         "Atlas": iso.pipeline.Atlas.from_result(
             iso.pipeline.run(cells, condition="condition", n_pca=4)
         ),

@@ -86,7 +86,8 @@ def permute(
     if mask is not None:
         inside = abs(iso.io.read_volumes([mask], volumes).values[0]) > 0
         volumes = volumes.without(mask)
-    notes, x, adjusted, together = [], None, None, None
+    notes: list[str] = []
+    x = adjusted = together = None
     if design is not None:
         table, notes = iso.io.read_design(design, volumes.paths, columns, in_order=in_order)
         x, adjusted, together = (table[own] if own else None for own in (tested, others, grouped))

@@ -22,6 +22,7 @@ from isotherm.core._estimator import Estimator
 from isotherm.core._groups import group_means, members, number_by_size
 from isotherm.core._input import as_columns, as_matrix, as_square, beside
 from isotherm.core._kmeans import k_clusters, kmeans, nearest_center, squared_norms
+from isotherm.core._lanes import add_lanes
 from isotherm.core._matrix import Matrix, panels
 from isotherm.core._names import align, as_labels, positions_of
 from isotherm.core._pca import Projection, pca, scatter_matrix
@@ -63,6 +64,7 @@ __all__ = [
     "Shuffles",
     "Stream",
     "WideRows",
+    "add_lanes",
     "align",
     "aligned_copy",
     "aligned_empty",

@@ -1,4 +1,4 @@
-"""Normalisers as scikit-learn transformers, which learn nothing from the rows that they transform."""
+"""Normalisers as scikit-learn transformers, which learn only in `fit`."""
 
 from functools import partial
 from typing import Any, Self
@@ -148,7 +148,7 @@ class CenteredLogRatio(FeatureTransformer):
 
     Examples
     --------
-    >>> CenteredLogRatio(0).fit_transform([[1, 2, 4]]).round(3).tolist()
+    >>> CenteredLogRatio(0).fit_transform([[1.0, 2, 4]]).round(3).tolist()
     [[-0.693, 0.0, 0.693]]
     """
 
@@ -167,7 +167,7 @@ class CenteredLogRatio(FeatureTransformer):
 
 
 class Arcsinh(FeatureTransformer):
-    """`arcsinh`. The cofactor is 1 for scaled counts, 5 for mass cytometry, and about 150 for flow."""
+    """`arcsinh`. The cofactor is 1 for scaled counts, 5 for mass cytometry, and 150 for flow."""
 
     _takes_counts = False
 

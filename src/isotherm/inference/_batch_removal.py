@@ -43,9 +43,10 @@ class BatchRemover(FeatureTransformer):
     def transform(self, X: Any, batch: Any = None) -> Any:
         """The corrected values. Give `batch` for rows that the one of the fit does not name."""
         matrix = self._new_cells(X)
-        is_named = isinstance(self.batch, pd.Series) and matrix.row_names is not None
-        is_named = is_named and not self.batch.index.equals(pd.RangeIndex(matrix.shape[0]))
-        is_known = is_named and matrix.row_names.isin(self.batch.index).all()
+        names, listed = matrix.row_names, getattr(self.batch, "index", None)
+        is_known = isinstance(listed, pd.Index) and names is not None and names.isin(listed).all()
+        # A new table's default index is no set of names.
+        is_known = is_known and not pd.RangeIndex(matrix.shape[0]).equals(names)
         if batch is None and not (is_known or matrix.fingerprint == self._fingerprint):
             raise ValueError("The batch of these rows is unknown. Use transform(X, batch=...).")
         labels = _labels(self.batch if batch is None else batch, matrix)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from sklearn.base import OutlierMixin
+from sklearn.utils import Tags
 
 from isotherm.core import (
     Estimator,
@@ -113,8 +114,8 @@ def find_core(
     """Remove the subject who deviates most by likelihood ratio, one at a time, down to a core.
 
     The outliers are all who left up to the last significant step, so that they cannot hide each
-    other. Gaussian data gives any with probability `alpha`. With more features than a quarter of the
-    rows, up to 10 principal components are peeled. Compare the core with the rest only on other
+    other. Gaussian data gives any with probability `alpha`. With more features than a quarter of
+    the rows, up to 10 principal components are peeled. Compare the core with the rest only on other
     variables: on these they differ by construction.
 
     Parameters
@@ -275,6 +276,11 @@ class CoreDetector(OutlierMixin, Estimator):
         self.max_fraction = max_fraction
         self.start = start
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def fit(self, X: Any, y: Any = None) -> "CoreDetector":
         """Find the core of X's rows."""
         matrix = as_matrix(X)
@@ -302,7 +308,7 @@ class CoreDetector(OutlierMixin, Estimator):
 
 
 def visit_trends(X: Any, subject: Any, time: Any) -> pd.DataFrame:
-    """From a row a visit to a row a subject: each feature's level at the mean time, and its slope."""
+    """From visits to a row a subject: each feature's level at the mean time, and its slope."""
     matrix = as_columns(X, "X")
     n, rows = matrix.shape[0], matrix.row_names
     who = as_table(subject, n, rows, "subject").iloc[:, 0].to_numpy()

@@ -52,7 +52,7 @@ class Trial:
             raise ValueError("costs must be two amounts: for a subject, and for a screening.")
 
     def size(self, mean: Any, sd: Any) -> Any:
-        """The subjects in each arm, from the mean and standard deviation of the untreated change."""
+        """The size of each arm, from the mean and standard deviation of the untreated change."""
         with np.errstate(divide="ignore", invalid="ignore"):
             ratios = 2 * np.square(np.divide(sd, self.effect * np.asarray(mean, float)))
         ratios = np.where(np.isnan(ratios), np.inf, ratios.clip(1e-6))
@@ -144,8 +144,8 @@ def enrichment_table(
     center, terms = values.mean(), (values - values.mean()) ** np.arange(3)[:, None]
 
     def moments(copies: np.ndarray) -> np.ndarray:
-        sums = (terms * copies).cumsum(axis=1)
-        count, first, second = sums[:, ends[np.searchsorted(sums[0], kept)] - 1]
+        count, first, second = (terms * copies).cumsum(axis=1)[:, kept - 1]
+        count = count.clip(2)
         variance = np.maximum(second - first**2 / count, 0) / (count - 1)
         return np.array([center + first / count, np.sqrt(variance)])
 

@@ -216,7 +216,7 @@ def harmonize(
         if name in ("shift", "scale_shift") and span.stop - span.start == 1:
             row["lower_bound"], best = matching.lower_bound(parameters, row["after"])
             (parameters,), (row["after"],) = matching.descend(best[None])
-        null = sites.mapped(parameters).refits(orders)[1] if len(orders) else []
+        null = sites.mapped(parameters).refits(orders)[1] if len(orders) else np.zeros(0)
         return (span, sites, parameters), row, np.append(row["after"], null)
 
     with working(n_jobs, verbose):
@@ -257,7 +257,7 @@ def _values(matrix: Matrix, name: str, log: bool) -> np.ndarray:
 
 
 def _strata(covariates: Any, *sites: Matrix) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]:
-    """The pooled rows in strata that both sites have; how many are the source's; strata; weights."""
+    """The pooled rows in shared strata; how many are the source's; strata; weights."""
     sides = np.repeat([0, 1], [site.shape[0] for site in sites])
     strata = np.zeros_like(sides)
     if covariates is not None:

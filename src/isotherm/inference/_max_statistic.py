@@ -12,6 +12,7 @@ from scipy.linalg import hadamard
 from isotherm.core import (
     Deferred,
     Matrix,
+    aligned_copy,
     check_memory,
     current_client,
     evaluate,
@@ -105,7 +106,13 @@ class Plan:
             return cls(model, int(count), seed, own.every(model.kinds))
         is_flips = own.flips and not (own.within or own.whole) and own.blocks.max() >= _WALSH_WINS
         is_walsh = may_walsh and is_flips and not size % SLOTS
-        return cls(model, size, seed, None, own.blocks % SLOTS if is_walsh else None)
+        return cls(
+            model,
+            size,
+            seed,
+            None,
+            own.blocks * SLOTS // (own.blocks.max() + 1) if is_walsh else None,
+        )
 
     def batches(self) -> list[slice]:
         """The shuffles in each."""
@@ -123,7 +130,7 @@ class Plan:
                 orders[0], signs[0] = np.arange(orders.shape[1]), 1
         moved = self.model.columns.T.astype(np.float32)[:, orders.T] * signs.T
         spare = 0 if self.slots is None else COSETS - size
-        return np.pad(moved, ((0, 0), (0, 0), (0, spare)), constant_values=np.nan)
+        return aligned_copy(np.pad(moved, ((0, 0), (0, 0), (0, spare)), constant_values=np.nan))
 
     def flat(self, weights: np.ndarray) -> np.ndarray:
         """The same, with each coset written out, as one matrix to multiply by."""

@@ -35,12 +35,14 @@ def peel(
     is_eligible: np.ndarray | None = None,
     forced: np.ndarray | None = None,
 ) -> Path:
-    """Remove rows by their b, or in a `forced` order.
+    """Remove rows by their b, or in a `forced` order. The values are about white.
 
     With leverages h in the covariates alone and H with the values too, b = (H - h) / (1 - h). Each
     round starts from scratch, and watches only the rows that can come first before the next.
     """
-    (n, d), order, shares, ranks = values.shape, [], [], []
+    n, d = values.shape
+    order: list[int] = []
+    shares, ranks = [], []
     is_left, is_eligible = (
         np.ones(n, bool),
         np.ones(n, bool) if is_eligible is None else is_eligible,
@@ -77,12 +79,12 @@ def peel(
 
 
 def _whitened(values: np.ndarray, fitted: np.ndarray, left: np.ndarray) -> np.ndarray:
-    rest = standard(values)
-    rest -= fitted @ (fitted.T @ rest)
+    rest = values - fitted @ (fitted.T @ values)
     strengths, axes = np.linalg.eigh(rest.T @ rest)
-    if strengths[0] > 1e-6 * len(rest):
+    if strengths[0] > 1e-6 * strengths[-1] + 1e-20:
         return rest @ (axes / np.sqrt(strengths))
-    if (found := basis(rest)).shape[1] < values.shape[1]:
+    found, strengths, _ = np.linalg.svd(rest, full_matrices=False)
+    if strengths[-1] < 1e-12:  # all rows together have 1 in each direction
         raise Collapse(left)
     return found
 
@@ -94,7 +96,7 @@ def _steps(
     """Fill rows of (position, b), until an unwatched row could lead or rounding could build up."""
     width, n = columns.shape
     both, own = (columns**2).sum(axis=0), (columns[:q] ** 2).sum(axis=0)
-    first, spent, is_left = both.copy(), 0.0, np.ones(n, np.bool_)
+    spent, is_left = 0.0, np.ones(n, np.bool_)
     inverse, small = np.eye(width), np.eye(q)
     for step in range(len(out)):
         best, largest = step, -1.0
@@ -109,9 +111,9 @@ def _steps(
         ):
             return step
         out[step, 0], out[step, 1], is_left[best] = best, largest, False
-        spent += first[best]
         _drop(columns, best, inverse, both)
         _drop(columns[:q], best, small, own)
+        spent = 1 - 1 / (1 + np.sqrt(np.sum((inverse - np.eye(width)) ** 2)))
     return len(out)
 
 

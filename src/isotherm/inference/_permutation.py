@@ -125,7 +125,7 @@ def permutation_test(
         By default 9,999, or 499 for a tail. If there are no more than that, all are used.
     method
         "exact"; "tail", which extrapolates p-values under 0.1 from few shuffles; or "rapidpt",
-        which recovers each maximum from a sample of features, and is no faster here.
+        which recovers each maximum from a sample of features, and gains only with covariates.
     step_down, uncorrected
         Compare each feature only with weaker ones, which can find more at the same error. Also
         give each feature's own p-value.

@@ -48,7 +48,7 @@ def adjusted_site(X: Any, y: Any, covariates: Any = None) -> tuple[pd.DataFrame,
 
 
 def summarize_site(X: Any, y: Any, covariates: Any = None) -> SiteSummary:
-    """All that `pooling_test` needs of a site's regression of y on X. It holds no subject's data."""
+    """All that `pooling_test` needs of a site's regression of y on X. It holds no rows."""
     table, outcome, df = adjusted_site(X, y, covariates)
     values, width = table.to_numpy(), table.shape[1]
     if df <= width:

@@ -6,7 +6,7 @@ no root.
 
 import numpy as np
 
-from isotherm.core import compiled
+from isotherm.core import add_lanes, compiled
 
 SLOTS, COSETS = 16, 64
 
@@ -83,27 +83,33 @@ def walsh_products(
     Subjects are summed into their slots, and a Walsh-Hadamard transform of those gives all 16 for
     four additions each.
     """
+    subjects, counts = (
+        np.argsort(slots, kind="mergesort").astype(np.uint32),
+        np.zeros(SLOTS, np.int64),
+    )
+    for slot in slots:
+        counts[slot] += 1
+    stops, values = counts.cumsum(), np.empty(len(slots), np.float32)
+    entries, sums = (stops - counts, stops, subjects, values), np.empty((SLOTS, COSETS), np.float32)
+    flat, spare = sums.ravel(), np.empty(SLOTS * COSETS, np.float32)
     for feature in range(len(tile)):
+        for i in range(len(values)):
+            values[i] = tile[feature, subjects[i]]
         for column in range(len(weights)):
-            sums = out[feature, column * SLOTS * COSETS : (column + 1) * SLOTS * COSETS]
-            sums[:] = 0
-            for i in range(len(slots)):
-                value, own, start = (
-                    tile[feature, i],
-                    weights[column, i],
-                    np.uint64(slots[i] * COSETS),
-                )
-                for j in range(np.uint64(COSETS)):
-                    sums[start + j] += value * own[j]
-            for top in range(0, SLOTS * COSETS, 4 * COSETS):
-                _butterflies(sums[top : top + 4 * COSETS], COSETS)
-            _butterflies(sums, 4 * COSETS)
+            flat[:] = 0
+            add_lanes(COSETS, entries, weights[column], np.float32(1), sums, (0, SLOTS), 0)
+            _butterflies(flat, spare)
+            _butterflies(spare, out[feature, column * len(flat) : (column + 1) * len(flat)])
 
 
 @compiled
-def _butterflies(x: np.ndarray, step: int) -> None:
-    first, second, third, fourth = x, x[step:], x[2 * step :], x[3 * step :]
-    for j in range(step):
-        a, b = first[j] + second[j], first[j] - second[j]
-        c, d = third[j] + fourth[j], third[j] - fourth[j]
-        first[j], second[j], third[j], fourth[j] = a + c, b + d, a - c, b - d
+def _butterflies(x: np.ndarray, out: np.ndarray) -> None:
+    """Two stages, whose results are interleaved so that the next two take the same form."""
+    quarter = SLOTS * COSETS // 4
+    for slot in range(SLOTS // 4):
+        for j in range(COSETS):
+            i, k = slot * COSETS + j, 4 * slot * COSETS + j
+            a, b = x[i] + x[i + quarter], x[i] - x[i + quarter]
+            c, d = x[i + 2 * quarter] + x[i + 3 * quarter], x[i + 2 * quarter] - x[i + 3 * quarter]
+            out[k], out[k + COSETS] = a + c, b + d
+            out[k + 2 * COSETS], out[k + 3 * COSETS] = a - c, b - d

@@ -240,6 +240,8 @@ def _polished(
         factors += (rows[ins] @ at.inverse @ rows[outs].T) ** 2
         fits = costs[ins, None] - costs[outs] <= budget.total - costs @ at.weights
         pairs = np.argwhere(fits)[np.argsort(-factors[fits])[:5]]
+        heaviest = np.argwhere(fits & (at.variances[outs] == at.variances[outs].max(initial=0)))
+        pairs = np.vstack([pairs, heaviest[:10]]) if criterion.sharpness else pairs
         trials = (at.with_weights({ins[i]: 1, outs[j]: 0}) for i, j in pairs)
         bar = criterion.value(at) - 1e-7
         if (better := next((x for x in trials if criterion.value(x) < bar), None)) is None:

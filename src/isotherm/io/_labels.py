@@ -33,7 +33,7 @@ def read_labels(path: str | PathLike[str]) -> pd.DataFrame:
 
 
 def _read_delimited(source: Opener) -> pd.DataFrame:
-    layout = Layout.of(source)
+    layout = Layout.of(source, may_be_list=True)
     header = layout.rows[0]
     if len(layout.rows) == 1:
         raise Refusal("it has a header, but no rows.")

@@ -17,7 +17,7 @@ ENDING = re.compile(r"(?i)\.(nii|img|hdr)(\.gz)?$")
 
 @dataclass(frozen=True, eq=False)
 class Volumes:
-    """`values` as volumes by three axes, on the grid of `affine`; and each one's file, in `paths`."""
+    """`values` as volumes by three axes, on the grid of `affine`; and each one's file."""
 
     values: np.ndarray
     affine: np.ndarray
@@ -52,7 +52,7 @@ def natural_key(path: Path) -> list[Any]:
 
 
 def read_volumes(inputs: Iterable[str | PathLike[str]], like: Volumes | None = None) -> Volumes:
-    """Read 3-D or 4-D NIfTI files, or folders of them, which must share a grid, or that of `like`."""
+    """Read 3-D or 4-D NIfTI files, or folders of them, on one grid, or on that of `like`."""
     nibabel, images = extra("nibabel", "imaging"), {}
     for path in (path for given in inputs for path in _files(existing(given))):
         if path in images:

@@ -14,7 +14,8 @@ from isotherm.io._matching import is_counting
 from isotherm.io._nifti import ENDING, natural_key
 
 _NAMES = re.compile(
-    r"(?i)(.*[-_. ])?(subject|participant|patient|sample|file|image|map|scan|path|id|sub|subj)s?([-_. ]?(id|name))?"
+    r"(?i)(.*[-_. ])?(subject|participant|patient|sample|file|image|map|scan|path|id|sub|subj)s?"
+    r"([-_. ]?(id|name))?"
 )
 
 
@@ -42,8 +43,8 @@ def read_design(
             )
         if not in_order and files == sorted(files, key=str) != sorted(files, key=natural_key):
             raise ValueError(
-                f"{path} names no maps, and their order is unclear: 10 comes before 2. Add a column "
-                "of file names, or pass --in-order."
+                f"{path} names no maps, and their order is unclear: 10 comes before 2. Add a "
+                "column of file names, or pass --in-order."
             )
         rows, notes = (
             np.arange(len(files)),

@@ -49,14 +49,18 @@ class Layout:
     lines: list[int]
 
     @classmethod
-    def of(cls, source: Opener) -> "Layout":
-        """Work the layout out from the first lines."""
+    def of(cls, source: Opener, *, may_be_list: bool = False) -> "Layout":
+        """Work the layout out from the first lines. Only labels may be a single column."""
         lines = _first_lines(source)
         splits = {separator: _split(lines, separator) for separator in _SEPARATORS}
         scores = {separator: _fit(rows) for separator, rows in splits.items()}
         if any(scores[separator][0] for separator in _SEPARATORS.strip(" ")):
             del scores[" "]  # labels hold spaces
         separator = max(scores, key=scores.__getitem__)
+        if not scores[separator][0] and may_be_list and not splits["\t"]:
+            listed = [(i, row) for i, row in _split([*lines, "\t"], "\t") if not is_comment(row[0])]
+            if listed:
+                return cls("\t", [row for _, row in listed], [line for line, _ in listed])
         if not scores[separator][0]:
             raise Refusal("it holds no table: no two lines have two or more columns.")
         found = splits[separator]

@@ -51,10 +51,11 @@ def _check_workers(client: Any, address: str, inputs: Sequence[Path], folder: Pa
         return next((f"cannot see {path}" for path in paths if not path.exists()), "")
 
     with tempfile.NamedTemporaryFile(prefix=".isotherm-", dir=folder) as mark:
-        paths = [path.resolve() for path in (*inputs, Path(mark.name)) if path.exists()]
+        paths = [path.resolve() for path in (*inputs, Path(mark.name)) if folder and path.exists()]
         for worker, fault in client.run(inspect, paths).items():
             if fault:
+                name = Path(mark.name).name
                 raise ValueError(
-                    f"The worker {worker} {fault.replace(paths[-1].name, '')}. Workers need the "
+                    f"The worker {worker} {fault.replace(name, '')}. Workers need the "
                     "same isotherm, and the inputs and the output folder at the same paths."
                 )

@@ -18,7 +18,7 @@ from isotherm.pipeline._write import write_figure, write_files
 
 @dataclass(frozen=True, eq=False)
 class VoxelTest:
-    """The `test` of the voxels in `mask`, of which `n_partial` more were measured in only some maps."""
+    """The `test` of the voxels in `mask`; `n_partial` others are in only some maps."""
 
     volumes: Volumes
     mask: np.ndarray
@@ -27,7 +27,7 @@ class VoxelTest:
 
     @classmethod
     def of(cls, volumes: Volumes, mask: np.ndarray | None, x: Any, **options: Any) -> "VoxelTest":
-        """Test the voxels that all maps have. NaN marks one as missing, and so does 0 without a mask."""
+        """Test the voxels that all maps have. NaN is missing, and so is 0 without a mask."""
         is_measured = np.isfinite(volumes.values)
         if mask is None:
             is_measured &= volumes.values != 0

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from isotherm import inference
 from isotherm.core import positions_of
@@ -20,7 +20,7 @@ def null_distribution(test: inference.PermutationTest, *, ax: Axes | None = None
     signed = np.asarray(test.statistic) * (-1 if test.alternative == "less" else 1)
     name = {"two-sided": "|t|", "greater": "t", "less": "-t"}[test.alternative]
     ax = chart(ax, f"Largest {'F' if test.kind == 'F' else name}", "Shuffles")
-    ax.hist(test.null, 50, (test.null.min(), np.quantile(test.null, 0.999)), color=_LINE)
+    ax.hist(test.null, 50, range=(test.null.min(), np.quantile(test.null, 0.999)), color=_LINE)
     seen = np.abs(signed) if test.alternative == "two-sided" else signed
     seen = np.sort(seen[seen >= test.null.min()])[-2000:]
     ax.plot(
@@ -34,7 +34,7 @@ def null_distribution(test: inference.PermutationTest, *, ax: Axes | None = None
     if np.isfinite(test.threshold):
         label = f"threshold at {test.alpha:g}: {test.threshold:.2f}"
         ax.axvline(abs(test.threshold), color=_MARK, linestyle="--", label=label)
-    ax.legend(frameon=False)
+    ax.legend(loc="upper right", framealpha=1, edgecolor="white")
     return ax
 
 
@@ -95,7 +95,8 @@ def selection(result: inference.Selection, *, ax: Axes | None = None) -> Axes:
     """Draw the candidates by their first two principal components, and mark the chosen."""
     ax, mask = chart(ax, "Component 1", "Component 2"), result.mask.to_numpy()
     for rows, color in ((~mask, MISSING), (mask, _MARK)):
-        ax.scatter(*result.scores[rows].T, s=12, color=color, linewidths=0, rasterized=True)
+        x, y = result.scores[rows].T
+        ax.scatter(x, y, s=12, color=color, linewidths=0, rasterized=True)
     legend(ax, ["chosen", "left out"], [_MARK, MISSING])
     return ax
 
@@ -136,6 +137,9 @@ def enrichment(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
             linewidth=0,
         )
     ax.set(yscale="log", xlim=(1.03, 0))
+    ax.yaxis.set_major_formatter("{x:,.0f}")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.minorticks_off()
     ax.legend(frameon=False)
     return ax
 
@@ -162,8 +166,6 @@ def allocation(result: inference.Allocation, *, ax: Axes | None = None) -> Axes:
 def batch_effect(remover: inference.BatchRemover, *, ax: Axes | None = None) -> Axes:
     """Draw how much of each feature's variance lies between batches, before and after removal."""
     ax = chart(ax, "Share of variance between batches", "Features")
-    ax.hist(
-        remover.explained_, np.linspace(0, 1, 21), color=[_MARK, _LINE], label=["before", "after"]
-    )
+    ax.hist(remover.explained_, 20, range=(0, 1), color=[_MARK, _LINE], label=["before", "after"])
     ax.legend(frameon=False)
     return ax

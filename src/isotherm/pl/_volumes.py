@@ -39,7 +39,7 @@ def slices(
         aspect=spacing[1] / spacing[0],
         interpolation="nearest",
         **colors,
-    )  # type: ignore[arg-type]
+    )
     if (outlined := tiled(marked, 0)).any():
         ax.contour(outlined, [0.5], colors="black", linewidths=0.8)
     ax.figure.colorbar(image, ax=ax, shrink=0.6, label=label)
