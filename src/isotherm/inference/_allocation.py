@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from isotherm.core import RandomState, as_seed, check_integer, suggest
-from isotherm.inference._terms import as_table, is_numeric, row_codes, standard
+from isotherm.inference.terms import as_table, is_numeric, row_codes, standard
 
 _PASSES, _PARTNERS, _GOOD_ENOUGH = 5, 500, 1e-3
 

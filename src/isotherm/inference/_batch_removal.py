@@ -7,7 +7,7 @@ import pandas as pd
 
 from isotherm.core import Matrix, examples
 from isotherm.counts import FeatureTransformer
-from isotherm.inference._terms import as_table, basis, covariate_columns, with_intercept
+from isotherm.inference.terms import as_table, basis, covariate_columns, with_intercept
 
 
 class BatchRemover(FeatureTransformer):

@@ -26,7 +26,7 @@ from isotherm.core import (
     working,
 )
 from isotherm.inference._peeling import Collapse, Path, peel, robust_order
-from isotherm.inference._terms import (
+from isotherm.inference.terms import (
     as_table,
     basis,
     covariate_columns,

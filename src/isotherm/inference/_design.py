@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from isotherm.core import Shuffles, align, as_labels, examples, permutations
-from isotherm.inference._terms import is_numeric, position, standard, with_intercept
+from isotherm.inference.terms import is_numeric, position, standard, with_intercept
 
 _MAX_SAMPLES = 5000
 

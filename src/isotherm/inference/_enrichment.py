@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from isotherm.core import RandomState, as_seed, check_integer, check_number, imap
-from isotherm.inference._terms import as_table, is_numeric
+from isotherm.inference.terms import as_table, is_numeric
 
 _SHARES = (1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2)
 _FEWEST = 30

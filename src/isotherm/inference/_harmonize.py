@@ -25,7 +25,7 @@ from isotherm.core import (
 )
 from isotherm.inference._maps import FAMILIES, Family, Matching
 from isotherm.inference._mmd import Clouds
-from isotherm.inference._terms import as_table, feature_names, is_numeric, row_codes
+from isotherm.inference.terms import as_table, feature_names, is_numeric, row_codes
 
 _FEWEST, _MOST_PARAMETERS, _BINS = 10, 250, 5
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from isotherm.core import Matrix, Shuffles, check_choice, group_means
-from isotherm.inference._terms import (
+from isotherm.inference.terms import (
     as_table,
     basis,
     covariate_columns,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import stats
 
 from isotherm.core import compiled
-from isotherm.inference._terms import basis, standard, with_intercept
+from isotherm.inference.terms import basis, standard, with_intercept
 
 _FEWEST_WATCHED = 1000
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from isotherm.core import align, as_columns, check_number
-from isotherm.inference._terms import (
+from isotherm.inference.terms import (
     as_table,
     basis,
     covariate_columns,

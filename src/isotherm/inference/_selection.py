@@ -17,7 +17,7 @@ from isotherm.core import (
     working,
 )
 from isotherm.inference._criteria import Budget, Criterion, Information, relax
-from isotherm.inference._terms import as_table, encode, is_numeric, row_names, standard
+from isotherm.inference.terms import as_table, encode, is_numeric, row_names, standard
 
 _METHODS = ("ed-i", "ed-s", "d-optimal", "leverage", "random")
 _SLACK, _MARGIN, _SWAPS = 1e-9, 100, 200

@@ -28,6 +28,28 @@ def as_table(values: Any, n: int | None, names: pd.Index | None, what: str) -> p
     return table
 
 
+def as_numbers(values: Any, n: int, names: pd.Index | None, what: str) -> np.ndarray:
+    """One number for each of n rows with these names."""
+    table = as_table(values, n, names, what)
+    if table.shape[1] != 1 or not pd.api.types.is_numeric_dtype(table.iloc[:, 0]):
+        raise ValueError(f"{what} must be one column of numbers.")
+    return table.to_numpy(float)[:, 0]
+
+
+def as_times(values: pd.Series) -> np.ndarray:
+    """Numbers as they are; dates, and spans of time, in days."""
+    if pd.api.types.infer_dtype(values) in ("date", "datetime", "datetime64"):
+        values = pd.to_datetime(values, utc=True) - pd.Timestamp(0, tz="UTC")
+    if pd.api.types.is_timedelta64_dtype(values):
+        values = values / pd.Timedelta(days=1)
+    if not is_numeric(values):
+        raise ValueError(
+            f"Times must be numbers or dates, and not {examples(values.unique(), 3)}. Convert text "
+            "with pandas.to_datetime."
+        )
+    return values.to_numpy(float)
+
+
 def row_codes(table: pd.DataFrame | np.ndarray) -> np.ndarray:
     """A number from 0 for each different row."""
     table = pd.DataFrame(table).set_axis(range(table.shape[1]), axis=1)
