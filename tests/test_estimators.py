@@ -22,7 +22,8 @@ import isotherm as iso
 
 
 def find_estimators():
-    packages = [getattr(iso, name) for name in iso.__all__]
+    """Those of one table. The models of views and of time courses have suites of their own."""
+    packages = [getattr(iso, k) for k in iso.__all__ if k not in ("multiview", "dynamics")]
     found = {
         member.__name__: member
         for package in filter(inspect.ismodule, packages)

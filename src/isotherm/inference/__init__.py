@@ -1,6 +1,7 @@
 """Designs of experiments, and tests in which the sample is the unit."""
 
 from isotherm.counts import Arcsinh, CenteredLogRatio, LibrarySize, MedianOfRatios
+from isotherm.inference._active_set import ActiveSet
 from isotherm.inference._allocation import Allocation, allocate
 from isotherm.inference._batch_removal import BatchRemover
 from isotherm.inference._core import Core, CoreDetector, find_core, visit_trends
@@ -8,6 +9,7 @@ from isotherm.inference._count_test import count_test
 from isotherm.inference._design import Design, contrasts
 from isotherm.inference._enrichment import Trial, enrichment_table, expected_enrichment
 from isotherm.inference._harmonize import Harmonization, harmonize
+from isotherm.inference._lasso import FEW_FEATURES, Loss, lasso_path
 from isotherm.inference._mmd import mmd
 from isotherm.inference._multisite import MultisiteLasso, multisite_lasso
 from isotherm.inference._permutation import PermutationTest, permutation_test
@@ -15,6 +17,8 @@ from isotherm.inference._pooling import PoolingTest, SiteSummary, pooling_test, 
 from isotherm.inference._selection import Selection, select_design
 
 __all__ = [
+    "FEW_FEATURES",
+    "ActiveSet",
     "Allocation",
     "Arcsinh",
     "BatchRemover",
@@ -24,6 +28,7 @@ __all__ = [
     "Design",
     "Harmonization",
     "LibrarySize",
+    "Loss",
     "MedianOfRatios",
     "MultisiteLasso",
     "PermutationTest",
@@ -38,6 +43,7 @@ __all__ = [
     "expected_enrichment",
     "find_core",
     "harmonize",
+    "lasso_path",
     "mmd",
     "multisite_lasso",
     "permutation_test",

@@ -1,5 +1,6 @@
 """Reading data, and writing results so that nothing is ever half-written."""
 
+from isotherm.io._courses import read_study
 from isotherm.io._csv import write_csv
 from isotherm.io._h5ad import on_disk, write_h5ad
 from isotherm.io._labels import read_labels
@@ -28,6 +29,7 @@ __all__ = [
     "read_design",
     "read_items",
     "read_labels",
+    "read_study",
     "read_volumes",
     "save",
     "spare_key",

@@ -4,6 +4,7 @@ from isotherm._settings import Settings
 from isotherm.pipeline._atlas import Atlas
 from isotherm.pipeline._budget import Budget
 from isotherm.pipeline._cluster import connect
+from isotherm.pipeline._intervene import InterventionStudy
 from isotherm.pipeline._permute import VoxelTest
 from isotherm.pipeline._recovery import recovery
 from isotherm.pipeline._run import run
@@ -15,6 +16,7 @@ from isotherm.pipeline._write import write, write_placed
 __all__ = [
     "Atlas",
     "Budget",
+    "InterventionStudy",
     "Settings",
     "VoxelTest",
     "connect",

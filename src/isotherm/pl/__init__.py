@@ -2,6 +2,7 @@
 
 from isotherm.pl._dependence import drevi
 from isotherm.pl._diagnostics import cells_per_sample, denoising_error, diffusion_time
+from isotherm.pl._dynamics import counterfactual, forecast_errors, mirrors, trajectory
 from isotherm.pl._groups import abundance_by_group, proportions
 from isotherm.pl._inference import (
     allocation,
@@ -16,6 +17,15 @@ from isotherm.pl._inference import (
 from isotherm.pl._information import assays, ensemble
 from isotherm.pl._maps import abundance, contrast_of, embedding, meld, phate
 from isotherm.pl._models import dropout_curve, hierarchy, importances, time_course
+from isotherm.pl._multiview import (
+    agreement,
+    coefficients,
+    correlations,
+    paired_scores,
+    power,
+    variance_explained,
+    view_weights,
+)
 from isotherm.pl._overview import overview
 from isotherm.pl._signals import filter_response, signal, spectrum, velocity
 from isotherm.pl._style import label_colors
@@ -25,11 +35,15 @@ from isotherm.pl._volumes import slices
 __all__ = [
     "abundance",
     "abundance_by_group",
+    "agreement",
     "allocation",
     "assays",
     "batch_effect",
     "cells_per_sample",
+    "coefficients",
     "contrast_of",
+    "correlations",
+    "counterfactual",
     "denoising_error",
     "diffusion_time",
     "drevi",
@@ -38,16 +52,20 @@ __all__ = [
     "enrichment",
     "ensemble",
     "filter_response",
+    "forecast_errors",
     "gene_trends",
     "harmonization",
     "hierarchy",
     "importances",
     "label_colors",
     "meld",
+    "mirrors",
     "null_distribution",
     "overview",
+    "paired_scores",
     "peeling",
     "phate",
+    "power",
     "proportions",
     "selection",
     "signal",
@@ -55,5 +73,8 @@ __all__ = [
     "slices",
     "spectrum",
     "time_course",
+    "trajectory",
+    "variance_explained",
     "velocity",
+    "view_weights",
 ]

@@ -1,0 +1,31 @@
+"""Several assays on the same samples, and samples that depend on each other."""
+
+from isotherm.multiview._bridge import Bridge, bridge
+from isotherm.multiview._cca import CCA
+from isotherm.multiview._cooperative import CooperativeClassifier, CooperativeRegressor
+from isotherm.multiview._mosaic import Imputation, MosaicFactors
+from isotherm.multiview._power import Power, power
+from isotherm.multiview._regression import StructuredRegression
+from isotherm.multiview._simulator import Plan, Simulator, Study
+from isotherm.multiview._sparse_cca import SparseCCA
+from isotherm.multiview._structure import Structure
+from isotherm.multiview._views import Views
+
+__all__ = [
+    "CCA",
+    "Bridge",
+    "CooperativeClassifier",
+    "CooperativeRegressor",
+    "Imputation",
+    "MosaicFactors",
+    "Plan",
+    "Power",
+    "Simulator",
+    "SparseCCA",
+    "Structure",
+    "StructuredRegression",
+    "Study",
+    "Views",
+    "bridge",
+    "power",
+]

@@ -1,0 +1,216 @@
+"""Transfer functions, counterfactuals and mirror statistics."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import ElasticNet, LinearRegression
+from sklearn.model_selection import cross_val_score
+
+import isotherm as iso
+from isotherm.dynamics import (
+    TimeCourses,
+    TransferFunction,
+    held_out_errors,
+    select_features,
+    select_mirrors,
+)
+
+A = np.array([[0.5, 0.2, 0], [-0.3, 0.4, 0], [0, 0.1, 0.2]])
+B = np.array([[1.0, 0, -2], [0.5, 0, 0]])
+
+
+def system(n=12, noise=0.0, seed=0, extra=lambda y, w, z: 0):
+    rng = np.random.default_rng(seed)
+    w, z = (rng.random((n, 30)) < 0.3) * 1.0, rng.normal(size=(n, 1))
+    y = rng.normal(size=(n, 30, 3))
+    for t in range(1, 30):
+        y[:, t] = noise * y[:, t] + y[:, t - 1] @ A.T + w[:, [t, t - 1]] @ B + 0.3 * z
+        y[:, t] += extra(y[:, t - 1], w[:, [t]], z)
+    table = pd.DataFrame(y.reshape(-1, 3), columns=list("abc"))
+    return table.assign(
+        subject=np.arange(n).repeat(30), time=np.tile(range(30), n), w=w.ravel(), z=z.repeat(30)
+    )
+
+
+def courses_of(table):
+    return TimeCourses(
+        table[list("abc")], table["subject"], table["time"], table[["w"]], covariates=table[["z"]]
+    )
+
+
+def simulated(**options):
+    counts, samples, truth = iso.datasets.microbiome(**options)
+    return TimeCourses.from_counts(
+        counts, samples["subject"], samples["time"], samples[["diet"]]
+    ), truth
+
+
+def test_a_system_without_noise_is_recovered_exactly():
+    table = system()
+    courses = courses_of(table)
+    model = TransferFunction(lags=1, alpha=0).fit(courses)
+    assert_allclose(model.coef_, np.vstack([A.T, B, [0.3] * 3]), atol=1e-6)
+    assert model.spectral_radius_ == pytest.approx(np.abs(np.linalg.eigvals(A)).max())
+    expected = table.set_index(["subject", "time"]).loc[(slice(None), slice(11, 15)), list("abc")]
+    assert_allclose(model.forecast(courses, start=10), expected, atol=1e-5)
+    assert model.score(courses) == pytest.approx(1, abs=1e-5)
+
+
+def test_steps_pulses_and_equal_scenarios():
+    courses = courses_of(system())
+    model = TransferFunction(lags=1, alpha=0).fit(courses)
+    step, pulse, same = (
+        model.counterfactual(courses, *pair, horizon=3, n_bootstraps=0).effect
+        for pair in ([{"w": 1}], [{"w": [1]}], [{"w": 1}, {"w": [1, 1, 1]}])
+    )
+    assert_allclose(pulse, [B[0], A @ B[0] + B[1], A @ (A @ B[0] + B[1])], atol=1e-6)
+    assert_allclose(step, pulse.cumsum(), atol=1e-9)
+    assert not same.any(axis=None)
+
+
+def test_the_fit_is_an_elastic_net_beside_the_free_inputs():
+    courses = simulated(n_subjects=6, n_taxa=80)[0]
+    model = TransferFunction(alpha=0.11, l1_ratio=1 / 11).fit(courses)
+    windows, Y, _ = model.grid.training(courses)
+    X, free = windows.inputs(2), [7, 87, 160, 161]
+    both = np.column_stack([np.delete(X, free, axis=1), Y[:, 7]])
+    left = (both - LinearRegression().fit(X[:, free], both).predict(X[:, free])) / both.std(axis=0)
+    slow = ElasticNet(0.11, l1_ratio=1 / 11, tol=1e-12).fit(left[:, :-1], left[:, -1]).coef_
+    found = np.delete(model.coef_["taxon 7"].to_numpy() * X.std(axis=0), free) / Y[:, 7].std()
+    assert_allclose(found, slow, atol=1e-5)
+
+
+def test_order_units_and_the_form_of_time_change_nothing():
+    table = system(noise=0.5)
+    expected = TransferFunction().fit(courses_of(table)).coef_
+    mixed = table.sample(frac=1, random_state=0)
+    mixed = mixed.assign(time=pd.Timestamp("2021-03-01") + pd.to_timedelta(7 * mixed["time"], "D"))
+    model = TransferFunction().fit(courses_of(mixed))
+    assert_allclose(model.coef_, expected, atol=1e-6)
+    assert model.forecast(courses_of(mixed), "2021-03-09", 1).index[0] == (
+        0,
+        pd.Timestamp("2021-03-15"),
+    )
+    periods = table[table["w"] > 0].assign(name="w", start=table["time"], end=table["time"])
+    courses = TimeCourses(
+        1e6 * table[list("abc")],
+        table["subject"],
+        table["time"],
+        periods=periods,
+        covariates=table[["z"]],
+    )
+    assert_allclose(
+        TransferFunction().fit(courses).coef_.loc["w"], 1e6 * expected.loc["w"], rtol=1e-4
+    )
+
+
+def test_forecasts_never_see_later_samples():
+    table = system(noise=0.5).sample(frac=0.7, random_state=0)
+    model = TransferFunction().fit(courses_of(table))
+    changed = table.assign(a=table["a"] + 9 * (table["time"] > 15))
+    pd.testing.assert_frame_equal(
+        *(model.forecast(courses_of(own), 15) for own in (table, changed))
+    )
+
+
+def test_a_long_gap_teaches_nothing_and_a_short_dose_counts():
+    table = system()
+    model = TransferFunction(lags=1, alpha=0).fit(courses_of(table[~table["time"].between(10, 19)]))
+    assert_allclose(model.coef_[:3], A.T, atol=0.05)
+    periods = pd.DataFrame({"name": ["dose"], "start": [10], "end": [10]})
+    weekly = TimeCourses(np.arange(8.0), [0] * 8, 7 * np.arange(8), periods=periods)
+    assert weekly.courses[0].doses(7.0 * np.arange(4), 7, 1).ravel().tolist() == [0, 0, 1, 0]
+
+
+@pytest.mark.parametrize("options", [{"interactions": 2}, {"model": "boosted"}], ids=str)
+def test_an_effect_that_depends_on_the_host(options, tmp_path):
+    courses = courses_of(system(40, 0.3, extra=lambda y, w, z: 2 * w * z * [0, 1, 0]))
+    model = TransferFunction(**options).fit(courses[:30])
+    assert (
+        model.score(courses[30:]) > TransferFunction().fit(courses[:30]).score(courses[30:]) + 0.02
+    )
+    found = model.counterfactual(courses, {"w": 1}, horizon=1, n_bootstraps=0)
+    hosts = [own.covariates[0] for own in courses.courses]
+    assert np.corrcoef((found.treated - found.untreated)["b"], hosts)[0, 1] > 0.85
+    iso.save(model, tmp_path / "model")
+    assert_array_equal(iso.load(tmp_path / "model").forecast(courses), model.forecast(courses))
+
+
+def test_any_regressor_serves():
+    courses = courses_of(system(noise=0.3))
+    ours, theirs = (
+        TransferFunction(alpha=0, model=own).fit(courses) for own in ("linear", LinearRegression())
+    )
+    assert_allclose(ours.forecast(courses), theirs.forecast(courses), atol=1e-5)
+    assert cross_val_score(ours, courses, cv=3).min() > 0.5
+
+
+@pytest.mark.parametrize("n", [3, 12])
+def test_bands_cover_the_effect(n):
+    covered, truth = [], np.cumsum([B[0], A @ B[0] + B[1]], axis=0)
+    for seed in range(25):
+        courses = courses_of(system(n, 1.0, seed))
+        model = TransferFunction(lags=1, n_jobs=1).fit(courses)
+        found = model.counterfactual(courses, {"w": 1}, horizon=2, n_bootstraps=20)
+        covered.append((found.lower < truth) & (truth < found.upper))
+    assert 0.8 < np.mean(covered) < 0.97
+
+
+def test_selection_finds_the_moved_taxa():
+    courses, truth = simulated(n_subjects=30, n_taxa=60, share=0.2)
+    result = select_features(courses, n_splits=10)
+    found = result.selected.loc["diet", 1]
+    is_true = truth.loc[1, found.index] != 0
+    assert is_true.sum() >= 10
+    assert is_true.mean() >= 0.75
+    assert_array_equal(
+        np.sign(found["effect"][is_true]), np.sign(truth.loc[1, found.index][is_true])
+    )
+
+
+def test_without_an_effect_few_runs_discover_anything():
+    model = TransferFunction(alpha=0.3)
+    runs = (
+        simulated(n_subjects=20, n_taxa=40, share=0, random_state=seed)[0] for seed in range(20)
+    )
+    assert sum(len(select_features(own, model, n_splits=10).selected) > 0 for own in runs) <= 4
+
+
+def test_splits_that_select_nothing_spoil_nothing():
+    mirrors = np.zeros((10, 4))
+    mirrors[:6, :3] = 1
+    assert select_mirrors(mirrors, 0.2)[1].tolist() == [True] * 6 + [False] * 4
+    assert not select_mirrors(mirrors[:, 3:], 0.2)[1].any()
+
+
+def test_the_gut_of_held_out_mice(data):
+    folder = data / "microbiome/gibson_mice"
+    tables, _ = iso.io.read_study(
+        *(folder / f"{k}.tsv" for k in ("counts", "metadata", "perturbations"))
+    )
+    courses = TimeCourses.from_counts(**tables)
+    errors = held_out_errors(courses[courses.subjects.isin(list("2345"))])
+    assert errors["model"].mean() < 0.85 * errors["last_value"].mean()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"z": np.arange(360)}, "'z' changes within the subject"),
+        ({"time": "Monday"}, "numbers or dates"),
+        ({"time": 0}, "No subject has samples at two times"),
+        ({"w": ["on", "off"] * 180}, "which of 'on', 'off' is no intervention"),
+        ({"w": 0}, "Fewer than 2 subjects had 'w'"),
+        ({"subject": np.arange(360) % 2, "z": 0}, "at least 4 subjects"),
+    ],
+)
+def test_impossible_studies_are_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        select_features(courses_of(system().assign(**change)), q=0.4)
+
+
+def test_every_setting_is_checked():
+    for name in TransferFunction().get_params().keys() - {"verbose", "random_state"}:
+        with pytest.raises(ValueError, match=name):
+            TransferFunction(**{name: "nonsense"}).fit(courses_of(system()))

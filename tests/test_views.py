@@ -1,0 +1,148 @@
+"""What every model of several views promises."""
+
+from types import SimpleNamespace
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import GridSearchCV, cross_val_score
+
+import isotherm as iso
+from isotherm import multiview
+from isotherm.multiview import Views
+
+VIEWS, TRUTH = iso.datasets.assays(60, 12, n_factors=2, noise=3)
+QUICK = {"agreement": [0, 0.2], "n_alphas": 10, "cv": 3}
+MODELS = [
+    multiview.CCA(),
+    multiview.SparseCCA(bound=0.5),
+    multiview.CooperativeRegressor(**QUICK),
+    multiview.CooperativeClassifier(**QUICK),
+    multiview.MosaicFactors(4),
+]
+
+
+@pytest.fixture(params=MODELS, ids=lambda model: type(model).__name__)
+def model(request):
+    return clone(request.param)
+
+
+def target(model):
+    return TRUTH["outcome"] > 0 if is_classifier(model) else TRUTH["outcome"]
+
+
+def apply(model, views):
+    if hasattr(model, "predict"):
+        return getattr(model, "predict_proba", model.predict)(views)
+    found = model.transform(views)
+    found = list(found.values()) if isinstance(found, dict) else found
+    return np.hstack(found) if isinstance(found, list) else np.asarray(found)
+
+
+def result(model, views):
+    return apply(model.fit(views, target(model)), views)
+
+
+def each(change):
+    return {name: change(view) for name, view in VIEWS.items()}
+
+
+@pytest.mark.parametrize(
+    "views",
+    [
+        [view.to_numpy() for view in VIEWS.values()],
+        each(lambda view: sparse.csr_array(view.to_numpy())),
+        each(lambda view: 1e-6 * view + 3),
+        each(lambda view: view.iloc[:, ::-1].assign(constant=0.1)),
+        SimpleNamespace(mod=each(anndata.AnnData)),
+        pd.concat(VIEWS, axis=1),
+        VIEWS | {"protein": VIEWS["protein"][::-1]},
+    ],
+    ids=["arrays", "sparse", "units", "features", "mudata", "frame", "rows"],
+)
+def test_the_form_of_the_input_changes_nothing(model, views):
+    assert_allclose(result(clone(model), views), result(model, VIEWS), atol=2e-3)
+
+
+def test_new_samples_are_matched_by_name(model):
+    expected = result(model, VIEWS)
+    turned = {"rna": VIEWS["rna"].iloc[:5, ::-1], "protein": VIEWS["protein"].iloc[4::-1]}
+    assert_allclose(apply(model, turned), expected[:5])
+    assert model.score(VIEWS, target(model)[::-1]) == model.score(VIEWS, target(model))
+    with pytest.raises(ValueError, match="missing from view 'rna': 'rna 0'"):
+        apply(model, VIEWS | {"rna": VIEWS["rna"].iloc[:, 1:]})
+    with pytest.raises(ValueError, match="no view 'RNA'"):
+        apply(model, {"RNA": VIEWS["rna"]})
+
+
+def test_scikit_learn_cross_validates_it(model):
+    assert cross_val_score(model, Views(VIEWS), target(model), cv=3).min() > 0.2
+    search = GridSearchCV(model, {"random_state": [0, 1]}, cv=2)
+    assert search.fit(pd.concat(VIEWS, axis=1), target(model)).best_score_ > 0.2
+
+
+def test_a_saved_model_gives_identical_results(model, tmp_path):
+    expected = result(model, VIEWS)
+    iso.save(model, tmp_path / "model")
+    assert_array_equal(apply(iso.load(tmp_path / "model"), VIEWS), expected)
+
+
+def test_results_repeat_on_any_number_of_threads(model):
+    assert_allclose(
+        result(clone(model).set_params(n_jobs=1), VIEWS), result(model, VIEWS), atol=1e-8
+    )
+
+
+def test_every_setting_is_checked(model):
+    for name in model.get_params().keys() - {"verbose"}:
+        with pytest.raises(ValueError, match=name):
+            result(clone(model).set_params(**{name: "nonsense"}), VIEWS)
+
+
+@pytest.mark.parametrize(
+    ("views", "message"),
+    [
+        (VIEWS["rna"], "not one DataFrame"),
+        ([np.ones((60, 2)), np.ones((59, 2))], "60, 59 rows"),
+        (VIEWS | {"rna": VIEWS["rna"].iloc[[0, 0, 1]]}, "these repeat: 'sample 0'"),
+        (VIEWS | {"rna": VIEWS["rna"].assign(kind="T")}, "these columns do not: 'kind'"),
+        (VIEWS | {"rna": VIEWS["rna"].assign(bad=np.inf)}, "infinite"),
+    ],
+)
+def test_impossible_views_are_named(model, views, message):
+    with pytest.raises(ValueError, match=message):
+        result(model, views)
+
+
+@pytest.mark.parametrize("model", MODELS[:4], ids=str)
+def test_only_the_mosaic_takes_gaps(model):
+    with pytest.raises(ValueError, match="missing from view 'rna': 'sample 0'.*MosaicFactors"):
+        result(clone(model), VIEWS | {"rna": VIEWS["rna"][1:]})
+    with pytest.raises(ValueError, match="'rna' has NaN for the samples 'sample 0'"):
+        result(clone(model), VIEWS | {"rna": VIEWS["rna"].mask(np.eye(60, 12) > 0)})
+
+
+def test_the_plots_show_the_fit():
+    def axes():
+        return Figure().add_subplot()
+
+    cca, _, lasso, _, mosaic = (clone(own).fit(VIEWS, target(own)) for own in MODELS)
+    heights = [bar.get_height() for bar in iso.pl.correlations(cca, ax=axes()).patches]
+    assert_allclose(heights, [*cca.correlations_, *cca.held_out_correlations_])
+    dots = iso.pl.paired_scores(cca, VIEWS, TRUTH["outcome"] > 0, ax=axes()).collections[0]
+    assert np.corrcoef(dots.get_offsets().T)[0, 1] == pytest.approx(cca.correlations_[0])
+    for own in (cca, lasso, mosaic):
+        assert iso.pl.view_weights(own, ax=axes()).get_yticklabels()[0].get_text() in (
+            "rna 0",
+            "rna 1",
+        )
+    assert iso.pl.agreement(lasso, ax=axes()).lines[2].get_xdata()[0] == lasso.alpha_
+    image = iso.pl.variance_explained(mosaic, ax=axes()).images[0].get_array()
+    assert_allclose(image, 100 * mosaic.variance_explained_.T)
+    line = multiview.StructuredRegression().fit(VIEWS["rna"], TRUTH["outcome"])
+    assert sorted(iso.pl.coefficients(line, ax=axes()).lines[1].get_xdata()) == sorted(line.coef_)
