@@ -86,6 +86,7 @@ def errors(options):
         "whole blocks": {"x": donors % 2, "blocks": donors, "exchange": "whole"},
         "block means": {"x": donors % 2, "blocks": donors},
         "Welch, 15 and 25, spreads 1.5 and 1": {"x": rows < 15, "equal_var": False},
+        "15 and 25, spreads 1.5 and 1": {"x": rows < 15, "equal_var": True},
         "step-down": {"x": x, "step_down": True},
         "tail": {"x": x, "method": "tail"},
     }

@@ -163,6 +163,56 @@ def test_donors_of_any_size_are_the_units():
     assert (found.df, found.n_permutations) == (6, 69)
 
 
+@pytest.mark.parametrize(
+    ("ratio", "law", "equal_var"),
+    [(2, "normal", True), (0.5, "normal", True), (2, "normal", False), (1, "lognormal", True)],
+)
+def test_unequal_groups_hold_their_error(ratio, law, equal_var):
+    x, rng = np.arange(60) < 15, np.random.default_rng(0)
+    spreads, options = np.where(x, ratio, 1)[:, None], {"n_permutations": 79, "n_jobs": 1}
+    found = [
+        permutation_test(
+            getattr(rng, law)(size=(60, 100)) * spreads,
+            x,
+            equal_var=equal_var,
+            random_state=seed,
+            **options,
+        )
+        for seed in range(200)
+    ]
+    assert 0.015 <= np.mean([own.pvalue.min() <= 0.05 for own in found]) <= 0.09
+    assert np.mean(["spread differs" in repr(own) for own in found]) == pytest.approx(
+        float(ratio != 1), abs=0.03
+    )
+
+
+def test_flipped_welch_is_scipys():
+    x, rest = np.arange(8) > 2, Y[:8] - Y[:8].mean(axis=0)
+    found = permutation_test(Y[:8], x, equal_var=False, scheme="flip", alternative="less")
+    flipped = (rest * np.c_[list(signs)] for signs in product([1, -1], repeat=8))
+    t = np.array([stats.ttest_ind(own[x], own[~x], equal_var=False)[0] for own in flipped])
+    assert_allclose(found.statistic, t[0])
+    assert_allclose(np.sort(found.null), np.sort(-t[1:].min(axis=1)), rtol=1e-3)
+
+
+def test_cells_of_a_donor_in_one_condition_are_averaged():
+    donors, x = np.arange(39) % 6, np.arange(39) > 16
+    means = pd.DataFrame(Y[:39]).groupby([x, donors]).mean().to_numpy()
+    found = permutation_test(Y[:39], x, blocks=donors)
+    assert_allclose(found.statistic, stats.ttest_rel(means[6:], means[:6]).statistic)
+    assert (found.df, found.n_permutations) == (5, 63)
+    assert permutation_test(Y[:39], x, blocks=donors, exchange="within").df == 32
+
+
+def test_terms_are_matched_to_each_other_when_the_data_has_no_names():
+    table = pd.DataFrame(
+        {"x": np.where(GROUP, "-", "+"), "z": Z[:, 0], "pair": PAIRS}, named(Y).index
+    )
+    mixed = table.sample(frac=1, random_state=0)
+    found = permutation_test(Y, table["x"], covariates=mixed["z"], blocks=mixed["pair"])
+    assert_allclose(found.statistic, refit(Y, GROUP, np.c_[np.eye(20)[PAIRS], Z[:, 0]]))
+
+
 def test_a_tail_reaches_below_its_shuffles():
     data = Y + np.linspace(0, 0.9, 60)
     exact, tail = (
@@ -233,6 +283,10 @@ def test_shuffles_are_counted_as_by_brute_force(moves):
         ({"x": LEVELS, "alternative": "less"}, "no sides"),
         ({"x": LEVELS, "control": "e"}, "not a condition"),
         ({"x": GROUP, "covariates": Z, "equal_var": False}, "two groups"),
+        ({"covariates": [*range(39), ">89"]}, "also text: '>89' at 39"),
+        ({"covariates": {"age": ["?", *PAIRS[1:]]}}, r"'age' has no value in '\?' at 0"),
+        ({"x": [*LEVELS[1:], "unknown"]}, "no value in 'unknown' at 39"),
+        ({"x": GROUP, "blocks": [*PAIRS[1:], "-"]}, "no value in '-' at 39"),
         ({"covariates": [f"{i}y" for i in range(40)]}, "nearly all differ"),
     ],
 )

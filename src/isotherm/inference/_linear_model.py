@@ -1,6 +1,6 @@
 """What a permutation test asks: the effect, what it is adjusted for, and what may be shuffled."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from isotherm.core import Matrix, Shuffles, check_choice, group_means
 from isotherm.inference.terms import (
     as_table,
     basis,
+    check_gaps,
     covariate_columns,
     encode,
     row_codes,
+    shared_names,
     standard,
     with_intercept,
 )
@@ -34,6 +36,10 @@ class LinearModel:
         Groups whose means are fitted too. No shuffle changes these, so they cost no product.
     kinds
         Rows of one kind are alike in the design, and swapping them changes nothing.
+    tested
+        The columns of x, before any adjustment.
+    is_free
+        Whether single rows are permuted by default, so that flips may take their place.
     """
 
     effect: np.ndarray
@@ -44,6 +50,19 @@ class LinearModel:
     df: int
     description: str
     is_welch: bool
+    tested: np.ndarray
+    is_free: bool
+
+    def flipped(self, reason: str) -> "LinearModel":
+        """The same free model, with flips of sign in place of permutations."""
+        n = len(self.effect)
+        return replace(
+            self,
+            nuisance=np.column_stack([np.full(n, n**-0.5), self.nuisance]),
+            absorbed=None,
+            shuffles=Shuffles(np.arange(n), flips=True),
+            description=f"{self.description}, by sign flips {reason}",
+        )
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         """What the null model leaves of each column."""
@@ -53,7 +72,8 @@ class LinearModel:
     @property
     def columns(self) -> np.ndarray:
         """The columns that a shuffle moves."""
-        return np.hstack([self.effect, self.nuisance])
+        is_split = self.is_welch and self.shuffles.flips
+        return np.hstack([self.effect, 1 - self.effect if is_split else self.nuisance])
 
 
 def linear_model(
@@ -70,9 +90,10 @@ def linear_model(
     """The data to test, and its model; see `permutation_test`."""
     check_choice("scheme", scheme, _SCHEMES)
     check_choice("exchange", exchange, _EXCHANGES)
-    n, names = Y.shape[0], Y.row_names
+    n, names = Y.shape[0], shared_names(Y.row_names, x, covariates, blocks)
     tested, title = _tested(x, n, names, control)
     others = covariate_columns(covariates, n, names)
+    is_free, units = scheme == "auto" and x is not None, None
     scheme = ("flip" if x is None else "permute") if scheme == "auto" else scheme
     if x is None and scheme == "permute":
         raise ValueError("A mean is the same in any order: there is nothing to shuffle but signs.")
@@ -81,17 +102,28 @@ def linear_model(
             raise ValueError(f"exchange={exchange!r} needs blocks.")
         codes, exchange = np.arange(n), "whole"
     else:
-        codes = row_codes(as_table(blocks, n, names, "blocks"))
+        labels = as_table(blocks, n, names, "blocks")
+        for name, values in labels.items():
+            check_gaps(values, name if isinstance(name, str) else "blocks")
+        codes = row_codes(labels)
         varies = np.abs(_centered(tested, codes)).max() > 1e-9
+        if exchange == "auto" and varies:
+            units = row_codes(np.column_stack([codes, tested]))
+            units = units if units.max() + 1 < n else None
         exchange = ("within" if varies else "means") if exchange == "auto" else exchange
         if exchange == "within" and not varies:
             raise ValueError("x is constant in each block, so there is nothing to shuffle in them.")
         title += f", {_BLOCKS[exchange].format(codes.max() + 1)}"
+        title += ", on their means at each level" * (units is not None)
+        is_free &= exchange == "means"
     if exchange == "means":
-        averaging = sparse.csr_array((1 / np.bincount(codes)[codes], (codes, np.arange(n))))
+        units, exchange = codes, "whole"
+    if units is not None:
+        averaging = sparse.csr_array((1 / np.bincount(units)[units], (units, np.arange(n))))
         Y = Matrix(averaging @ Y.values, None, Y.column_names)
-        tested, others, n = averaging @ tested, averaging @ others, codes.max() + 1
-        codes, exchange, others = np.arange(n), "whole", others - others.mean(axis=0)
+        tested, others = (averaging @ tested).round(12), averaging @ others
+        codes, n = codes[np.unique(units, return_index=True)[1]], units.max() + 1
+        others = others - others.mean(axis=0)
     shuffles = _shuffles(codes, exchange, scheme)
     absorbed = codes if exchange == "within" else None if shuffles.flips else np.zeros(n, int)
     if absorbed is None and x is not None:
@@ -106,9 +138,14 @@ def linear_model(
     if shuffles.count(row_codes(tested)) == 1:
         raise ValueError("There is nothing to shuffle: no exchange of these blocks changes x.")
     if not equal_var:
-        effect, title = _second_group(tested, n_fitted, shuffles), f"{title}, by Welch's t"
+        if scheme == "both":
+            raise ValueError("equal_var=False goes with scheme='permute' or 'flip', and not both.")
+        effect, title = _second_group(tested, n_fitted), f"{title}, by Welch's t"
     kinds = row_codes(np.hstack([tested, others]).round(9))
-    return Y, LinearModel(effect, nuisance, absorbed, shuffles, kinds, df, title, not equal_var)
+    title += ", by sign flips" * (scheme == "flip" and x is not None)
+    return Y, LinearModel(
+        effect, nuisance, absorbed, shuffles, kinds, df, title, not equal_var, tested, is_free
+    )
 
 
 _BLOCKS = {
@@ -162,11 +199,11 @@ def _adjusted(tested: np.ndarray, absorbed: np.ndarray | None, nuisance: np.ndar
     return rest / np.linalg.norm(rest) if rest.shape[1] == 1 else basis(rest)
 
 
-def _second_group(tested: np.ndarray, n_fitted: int, shuffles: Shuffles) -> np.ndarray:
+def _second_group(tested: np.ndarray, n_fitted: int) -> np.ndarray:
     sizes = np.unique(tested, axis=0, return_counts=True)[1]
-    if len(sizes) != 2 or sizes.min() < 2 or n_fitted != 1 or shuffles.flips:
+    if len(sizes) != 2 or sizes.min() < 2 or n_fitted != 1:
         raise ValueError(
-            "equal_var=False is for two groups of 2 or more, with no covariates, pairs or flips. "
-            "Otherwise scheme='flip' allows for unequal variances."
+            "equal_var=False is for two groups of 2 or more, with no covariates or pairs. "
+            "The default allows for unequal spreads too."
         )
     return (tested > 0).astype(float)

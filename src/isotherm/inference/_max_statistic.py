@@ -55,7 +55,8 @@ class Features:
             scales = 1 / np.where(
                 (norms > noise * sizes) & (raw != raw[0]).any(axis=0), norms, np.inf
             )
-            found = products((rest := rest * scales).T, model.effect, model)
+            columns = model.columns if model.is_welch else model.effect
+            found = products((rest := rest * scales).T, columns, model)
             scores[span] = np.where(scales > 0, np.square(found).sum(axis=1), np.nan)
             scores[span] *= np.sign(found[:, 0]) if found.shape[1] == 1 else 1
             if is_sparse:  # a column that is mostly its mean would lose its digits
@@ -72,10 +73,14 @@ def products(tile: Any, weights: np.ndarray, model: LinearModel) -> np.ndarray:
     """A row a feature, and a column for each of the weights' columns."""
     if sparse.issparse(tile):
         return sparse_product(tile, weights)
-    if model.is_welch:
-        size = int(model.effect.sum())
-        return welch_products(tile @ weights, tile**2 @ weights, size, len(weights))
-    return tile @ weights
+    sums = tile @ weights
+    if not model.is_welch:
+        return sums
+    if model.shuffles.flips:
+        (sums, others), squares = np.hsplit(sums, 2), tile**2 @ model.effect.astype(tile.dtype)
+    else:  # the columns are centred
+        others, squares = -sums, tile**2 @ weights
+    return welch_products(sums, others, squares, int(model.effect.sum()), len(weights))
 
 
 def bars_of(scores: np.ndarray) -> np.ndarray:

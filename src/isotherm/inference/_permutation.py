@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from isotherm.core import (
+    Matrix,
     RandomState,
     as_columns,
     as_seed,
@@ -20,6 +21,7 @@ from isotherm.core import (
 from isotherm.inference._linear_model import LinearModel, linear_model
 from isotherm.inference._max_statistic import Features, Null, Plan, bars_of
 from isotherm.inference._rapid import recovered_maxima
+from isotherm.inference._spread import safe_models
 from isotherm.inference._tail import fit_tail
 
 _MOST_SHUFFLES = 10**8
@@ -117,8 +119,9 @@ def permutation_test(
     covariates
         Numbers or labels to adjust for. With them the test is exact only in large samples.
     blocks
-        Rows that belong together, such as one subject's scans. If x varies within blocks, it is
-        tested within them, so blocks of two give the paired test. If not, their means are tested.
+        Rows that belong together, such as one subject's scans. Those that share a block and a
+        value of x are averaged. If x varies within blocks, it is tested within them, so two levels
+        give the paired test.
     alternative
         "two-sided", "greater" or "less".
     n_permutations
@@ -130,12 +133,14 @@ def permutation_test(
         Compare each feature only with weaker ones, which can find more at the same error. Also
         give each feature's own p-value.
     equal_var
-        False takes Welch's t, for two groups that differ in both size and spread.
+        False takes Welch's t for two groups, which is fairer to features of different spreads.
     scheme
         "permute" assumes that errors are exchangeable, "flip" that they are symmetric, and "both"
-        both. By default a mean is tested by flips, and x by permuting.
+        both. By default a mean is tested by flips, and x by permuting unless the spread differs
+        with it. The result says when x was tested by flips.
     exchange
         Move rows "within" blocks, move "whole" blocks of one size, do "both", or test "means".
+        "within" averages nothing, so it suits blocks of independent subjects, such as sites.
 
     References
     ----------
@@ -157,31 +162,60 @@ def permutation_test(
         raise ValueError("step_down and uncorrected need method='exact'.")
     options = {"control": control, "scheme": scheme, "exchange": exchange, "equal_var": equal_var}
     matrix, model = linear_model(as_columns(Y, "Y"), x, covariates, blocks, **options)
-    is_f, sign = model.effect.shape[1] > 1, -1 if alternative == "less" else 1
-    if is_f and (alternative != "two-sided" or method == "rapidpt"):
+    if model.effect.shape[1] > 1 and (alternative != "two-sided" or method == "rapidpt"):
         raise ValueError("An F test has no sides, and no method='rapidpt'.")
+    seed = as_seed(random_state)
+    with working(n_jobs, verbose):
+        tests = [
+            _test(
+                matrix,
+                own,
+                alternative,
+                alpha,
+                n_permutations,
+                method,
+                step_down,
+                uncorrected,
+                seed,
+            )
+            for own in safe_models(matrix, model)
+        ]
+    return max(tests, key=lambda test: test.threshold * (-1 if alternative == "less" else 1))
+
+
+def _test(
+    matrix: Matrix,
+    model: LinearModel,
+    alternative: str,
+    alpha: float,
+    n_permutations: int,
+    method: str,
+    step_down: bool,
+    uncorrected: bool,
+    seed: int,
+) -> PermutationTest:
+    is_f, sign = model.effect.shape[1] > 1, -1 if alternative == "less" else 1
     if sign < 0:
         model = replace(model, effect=1 - model.effect if model.is_welch else -model.effect)
-    plan = Plan.of(model, n_permutations, as_seed(random_state), may_walsh=method != "rapidpt")
+    plan = Plan.of(
+        model, n_permutations, seed, may_walsh=method != "rapidpt" and not model.is_welch
+    )
     convert = partial(_statistic, model)
-    with working(n_jobs, verbose):
-        features = Features.of(matrix, model)
-        scores = np.abs(features.scores) if alternative == "two-sided" else features.scores
-        if not len(order := np.flatnonzero(np.isfinite(scores))):
-            raise ValueError("Every feature of Y is constant, or follows from the covariates.")
-        order = order[np.argsort(scores[order], kind="stable")] if step_down else order
-        bars, statistic = bars_of(scores[order]), sign * convert(features.scores)
-        values = (
-            features.values[order] if step_down or len(order) < len(scores) else features.values
-        )
-        null = Null(
-            plan, values, alternative == "two-sided", bars[: len(bars) * (step_down or uncorrected)]
-        )
-        del features
-        if method == "rapidpt":
-            maxima = recovered_maxima(null)
-        else:
-            maxima, counts = null.run()
+    features = Features.of(matrix, model)
+    scores = np.abs(features.scores) if alternative == "two-sided" else features.scores
+    if not len(order := np.flatnonzero(np.isfinite(scores))):
+        raise ValueError("Every feature of Y is constant, or follows from the covariates.")
+    order = order[np.argsort(scores[order], kind="stable")] if step_down else order
+    bars, statistic = bars_of(scores[order]), sign * convert(features.scores)
+    values = features.values[order] if step_down or len(order) < len(scores) else features.values
+    null = Null(
+        plan, values, alternative == "two-sided", bars[: len(bars) * (step_down or uncorrected)]
+    )
+    del features
+    if method == "rapidpt":
+        maxima = recovered_maxima(null)
+    else:
+        maxima, counts = null.run()
     maxima = convert(maxima.astype(float))
     ranked = np.sort(maxima[1:])
     pvalues = (plan.size - np.searchsorted(ranked, convert(bars.astype(float)))) / plan.size

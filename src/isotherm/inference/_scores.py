@@ -39,14 +39,14 @@ def _score(row: np.ndarray, n_tested: int, out: np.ndarray) -> None:
             out[j] /= max(left[j], out.dtype.type(1e-6))
 
 
-def welch_products(sums: np.ndarray, squares: np.ndarray, size: int, n: int) -> np.ndarray:
-    """Products whose scores are Welch's, from one group's share of unit, centred columns."""
+def welch_products(
+    sums: np.ndarray, others: np.ndarray, squares: np.ndarray, size: int, n: int
+) -> np.ndarray:
+    """Products whose scores are Welch's, from both groups' sums and one's squares."""
     rest = n - size
-    own, other = squares - sums**2 / size, 1 - squares - sums**2 / rest
-    gaps, variances = (
-        sums * (n / size / rest),
-        own / (size * (size - 1)) + other / (rest * (rest - 1)),
-    )
+    own, other = squares - sums**2 / size, 1 - squares - others**2 / rest
+    gaps = sums / size - others / rest
+    variances = own / (size * (size - 1)) + other / (rest * (rest - 1))
     return gaps / np.sqrt(gaps**2 + (n - 2) * np.maximum(variances, 1e-20))
 
 

@@ -1,5 +1,6 @@
 """Columns of a linear model, from numbers and labels."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,20 @@ import numpy as np
 import pandas as pd
 
 from isotherm.core import Matrix, align, examples, suggest
+
+_NO_VALUE = re.compile(r"[?.*/_\u2013\u2014-]*|#.+[!?]|#N/A")
+_UNKNOWN = re.compile(r"(?i)unknown|unk|missing|n[./]?a[.n]?|null|tbd")
+
+
+def shared_names(names: pd.Index | None, *given: Any) -> pd.Index | None:
+    """The rows' names; or else those of the first pandas object, to match the others to."""
+    if names is not None:
+        return names
+    parts = [x for own in given for x in (own.values() if isinstance(own, Mapping) else [own])]
+    for index in (x.index for x in parts if isinstance(x, pd.Series | pd.DataFrame)):
+        if names is None or (names.equals(pd.RangeIndex(len(names))) and index.dtype.kind != "i"):
+            names = index
+    return names
 
 
 def as_table(values: Any, n: int | None, names: pd.Index | None, what: str) -> pd.DataFrame:
@@ -56,15 +71,47 @@ def row_codes(table: pd.DataFrame | np.ndarray) -> np.ndarray:
     return table.groupby(list(table), observed=True).ngroup().to_numpy(np.intp)
 
 
+def check_gaps(values: pd.Series, title: str) -> None:
+    """Refuse labels that stand for no value, such as "?", or one "unknown"."""
+    if is_numeric(values):
+        return
+    counts = values.astype(str).str.strip().value_counts()
+    is_sign = "+" in counts.index
+    for text, count in counts.items():
+        is_gap = _NO_VALUE.fullmatch(text) and not (is_sign and text in "-\u2013")
+        if is_gap or (count == 1 and _UNKNOWN.fullmatch(text)):
+            cells = _cells(values, values.astype(str).str.strip() == text)
+            raise ValueError(f"{title!r} has no value in {cells}. Fill it in, or drop the row.")
+
+
+def check_labels(values: pd.Series, title: str) -> None:
+    """Refuse gaps, and numbers that only a few cells of text turn into labels."""
+    if is_numeric(values):
+        return
+    check_gaps(values, title)
+    numbers = pd.to_numeric(values.astype(str).str.replace(",", "."), errors="coerce")
+    if 0 < numbers.isna().mean() <= 0.5 and numbers.nunique() > 1:
+        raise ValueError(
+            f"{title!r} holds numbers, but also text: {_cells(values, numbers.isna())}. Correct "
+            "that or, if all are labels, start each with a letter."
+        )
+
+
+def _cells(values: pd.Series, chosen: pd.Series) -> str:
+    own = values[chosen.to_numpy()]
+    return f"{examples(own.unique(), 3)} at {examples(own.index, 3)}"
+
+
 def encode(table: pd.DataFrame, control: Any = None) -> pd.DataFrame:
     """Numbers as they are, dates in days, and labels as indicators of all levels but `control`."""
     columns: list[pd.Series] = []
-    for name, values in table.reset_index(drop=True).items():
+    for name, values in table.items():
         title = name if isinstance(name, str) else "x"
         if pd.api.types.is_datetime64_any_dtype(values):
             values = (values - values.min()) / pd.Timedelta(days=1)
+        check_labels(values, title)
         if is_numeric(values) and control is None:
-            columns.append(values.astype(float).rename(title))
+            columns.append(pd.Series(values.to_numpy(float), name=title))
             continue
         labels = pd.Categorical(values).remove_unused_categories()
         levels = labels.categories
