@@ -164,3 +164,11 @@ def test_every_result_has_a_plot():
         assert ax.has_data()
         ax.figure.draw_without_rendering()
         assert "object at" not in repr(result)
+
+
+def test_subjects_that_fit_only_one_way_are_dealt():
+    samples = pd.DataFrame({"id": np.repeat(range(5), [3, 3, 2, 2, 2]), "age": range(12)})
+    batch = iso.inference.allocate(samples, [6, 6], subject="id").batch
+    assert batch.tolist() in ([1] * 6 + [2] * 6, [2] * 6 + [1] * 6)
+    with pytest.raises(ValueError, match="do not fit"):
+        iso.inference.allocate(samples, [11, 1], subject="id")

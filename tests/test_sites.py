@@ -106,6 +106,20 @@ def test_covariates_keep_the_biology():
     )
 
 
+def test_a_quantity_confounds_nothing_within_its_bins():
+    rng = np.random.default_rng(0)
+    ages = rng.normal([[65], [75]], 8, (2, 300))
+    values = ages / 8 + 0.02 * rng.normal(size=(2, 300))
+    found = harmonize(*values, covariates=tuple(ages), n_permutations=39)
+    assert_allclose(found.transform([8.0, 9.5]), [8, 9.5], atol=0.01)
+    assert found.pvalue > 0.05
+
+
+def test_too_few_permutations_give_no_verdict():
+    assert "nothing is tested" in repr(harmonize(X[:, 0], X[:, 0] ** 4, n_permutations=18))
+    assert "no map" in repr(harmonize(X[:, 0], X[:, 0] ** 4, n_permutations=19))
+
+
 def test_logs_and_functions_of_ones_own():
     by_logs = harmonize(X[:, 0], 3 * X[:, 0] ** 2, log=True, n_permutations=1)
     assert_allclose(by_logs.transform([2.0]), 12, rtol=1e-4)

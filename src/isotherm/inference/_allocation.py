@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import LinearConstraint, milp
 
 from isotherm.core import RandomState, as_seed, check_integer, suggest
-from isotherm.inference.terms import as_table, is_numeric, row_codes, standard
+from isotherm.inference.terms import as_table, check_labels, is_numeric, row_codes, standard
 
 _PASSES, _PARTNERS, _GOOD_ENOUGH = 5, 500, 1e-3
 
@@ -61,6 +62,8 @@ def allocate(
     table = table.drop(columns=[subject] * (subject is not None)).rename(columns=str)
     names = [k for k, own in table.items() if not is_numeric(own) and own.nunique() == len(own)]
     labels = [k for k, own in table.items() if not is_numeric(own) and k not in names]
+    for name in labels:
+        check_labels(table[name], name)
     columns = pd.get_dummies(table.drop(columns=names), columns=labels, prefix_sep=": ", dtype=int)
     if columns.empty:
         raise ValueError("samples has no label or quantity to balance.")
@@ -84,18 +87,38 @@ def allocate(
     )
 
 
-def _deal(order: np.ndarray, sizes: np.ndarray, rooms: np.ndarray) -> np.ndarray:
-    """Each to the batch that is least full."""
+def _deal(
+    order: np.ndarray, sizes: np.ndarray, rooms: np.ndarray, quotas: np.ndarray | None = None
+) -> np.ndarray:
+    """Each to the batch that is least full; within `quotas` if that alone leaves one out."""
     homes, loads = np.empty(len(sizes), int), np.zeros(len(rooms))
     for unit in order:
-        if not (fits := loads + sizes[unit] <= rooms).any():
-            raise ValueError(
-                f"The {sizes.sum():,} samples do not fit in these batches, of {rooms.sum():,.0f} "
-                "places in all, with each subject's together. Add room."
-            )
+        fits = loads + sizes[unit] <= rooms if quotas is None else quotas[sizes[unit]] > 0
+        if not fits.any():
+            return _deal(order, sizes, rooms, _quotas(sizes, rooms))
         homes[unit] = np.where(fits, (loads + sizes[unit] / 2) / rooms, np.inf).argmin()
         loads[homes[unit]] += sizes[unit]
+        if quotas is not None:
+            quotas[sizes[unit], homes[unit]] -= 1
     return homes
+
+
+def _quotas(sizes: np.ndarray, rooms: np.ndarray) -> np.ndarray:
+    """How many subjects of each size each batch takes, so that all fit."""
+    kinds, counts = np.unique(sizes, return_counts=True)
+    constraints = [
+        LinearConstraint(np.kron(np.eye(len(kinds)), np.ones(len(rooms))), counts, counts),
+        LinearConstraint(np.kron(kinds, np.eye(len(rooms))), ub=rooms),
+    ]
+    found = milp(np.zeros(len(kinds) * len(rooms)), integrality=1, constraints=constraints)
+    if not found.success:
+        raise ValueError(
+            f"The {sizes.sum():,} samples do not fit in these batches, of {rooms.sum():,.0f} "
+            "places in all, with each subject's together. Add room."
+        )
+    quotas = np.zeros((kinds.max() + 1, len(rooms)), int)
+    quotas[kinds] = found.x.round().reshape(len(kinds), -1)
+    return quotas
 
 
 def _even_out(

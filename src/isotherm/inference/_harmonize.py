@@ -17,6 +17,7 @@ from isotherm.core import (
     check_integer,
     check_number,
     examples,
+    group_means,
     imap,
     members,
     panels,
@@ -25,9 +26,17 @@ from isotherm.core import (
 )
 from isotherm.inference._maps import FAMILIES, Family, Matching
 from isotherm.inference._mmd import Clouds
-from isotherm.inference.terms import as_table, feature_names, is_numeric, row_codes
+from isotherm.inference.terms import (
+    as_table,
+    check_labels,
+    feature_names,
+    is_numeric,
+    row_codes,
+    standard,
+)
 
 _FEWEST, _MOST_PARAMETERS, _BINS = 10, 250, 5
+_FEWEST_TO_CURVE, _FEWEST_SPLITS = 50, 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +105,7 @@ class Harmonization:
     log: bool
     _parts: list[tuple[slice, _Sites, np.ndarray]]
     _seed: int
+    _can_reject: bool
 
     def transform(self, X: Any) -> Any:
         """New rows of the source site, on the target's scale."""
@@ -132,6 +142,8 @@ class Harmonization:
             "no map of this family makes the sites agree"
             if self.pvalue <= 0.05
             else "no difference remains that these samples can show"
+            if self._can_reject
+            else f"nothing is tested: it takes {_FEWEST_SPLITS} permutations to reach 0.05"
         )
         table = (
             self.tests
@@ -196,10 +208,11 @@ def harmonize(
     second, names = beside(first, target, "target"), feature_names(first)
     name, maps = _family(family)
     x, y = _values(first, "source", log), _values(second, "target", log)
-    kept, m, strata, weights = _strata(covariates, first, second)
+    kept, m, strata, weights, binned = _strata(covariates, first, second)
     points, d = np.vstack([x, y])[kept], len(names)
     if (is_flat := np.minimum(np.ptp(points[:m], axis=0), np.ptp(points[m:], axis=0)) == 0).any():
         raise ValueError(f"These features are constant at a site: {examples(names[is_flat])}.")
+    points = _leveled(points, m, strata, binned)
     spans = panels(d, d if joint or name in ("affine", "custom") else 1)
     if (size := {"affine": d + 1, "shift": 1}.get(name, 2) * spans[0].stop) > _MOST_PARAMETERS:
         raise ValueError(
@@ -239,6 +252,7 @@ def harmonize(
         log,
         list(parts),
         seed,
+        method == "bound" or n_permutations >= _FEWEST_SPLITS,
     )
 
 
@@ -256,10 +270,12 @@ def _values(matrix: Matrix, name: str, log: bool) -> np.ndarray:
     return np.log(values) if log else values
 
 
-def _strata(covariates: Any, *sites: Matrix) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]:
-    """The pooled rows in shared strata; how many are the source's; strata; weights."""
+def _strata(
+    covariates: Any, *sites: Matrix
+) -> tuple[np.ndarray, int, np.ndarray, np.ndarray, np.ndarray]:
+    """The pooled rows in shared strata; how many are the source's; strata; weights; quantities."""
     sides = np.repeat([0, 1], [site.shape[0] for site in sites])
-    strata = np.zeros_like(sides)
+    strata, binned = np.zeros_like(sides), np.zeros((len(sides), 0))
     if covariates is not None:
         if not isinstance(covariates, tuple | list) or len(covariates) != 2:
             raise ValueError("covariates must be a pair: the source's, and the target's.")
@@ -271,7 +287,9 @@ def _strata(covariates: Any, *sites: Matrix) -> tuple[np.ndarray, int, np.ndarra
             raise ValueError(f"The sites' covariates differ: {examples(set(first) ^ set(second))}.")
         table = pd.concat([first, second], ignore_index=True)
         for name, values in table.items():
+            check_labels(values, str(name))
             if is_numeric(values) and values.nunique() > _BINS:
+                binned = np.column_stack([binned, values.to_numpy(float)])
                 table[name] = pd.qcut(values, _BINS, labels=False, duplicates="drop")
         strata = row_codes(table)
     counts = pd.crosstab(strata, sides).to_numpy()
@@ -281,7 +299,29 @@ def _strata(covariates: Any, *sites: Matrix) -> tuple[np.ndarray, int, np.ndarra
         raise ValueError(f"Each site needs {_FEWEST} rows{shared}, but one has {masses.sum()}.")
     kept = np.flatnonzero(masses[strata])
     weights = masses[strata] / masses.sum() / counts[strata, sides]
-    return kept, int(np.sum(sides[kept] == 0)), strata[kept], weights[kept]
+    return kept, int(np.sum(sides[kept] == 0)), strata[kept], weights[kept], binned[kept]
+
+
+def _leveled(points: np.ndarray, m: int, strata: np.ndarray, binned: np.ndarray) -> np.ndarray:
+    """Each row as if at its stratum's mean of the binned covariates, by its own site's trend.
+
+    Within a bin, the older site's people are still the older.
+    """
+    if not binned.size:
+        return points
+
+    def within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        codes = pd.factorize(groups)[0]
+        return values - group_means(values, codes)[codes]
+
+    terms = standard(binned)
+    if min(m, len(points) - m) >= _FEWEST_TO_CURVE * terms.shape[1]:
+        terms = np.hstack([terms, terms**2])
+    offsets, leveled = within(terms, strata), points.copy()
+    for side in (slice(m), slice(m, None)):
+        own, values = (within(x[side], strata[side]) for x in (terms, points))
+        leveled[side] -= offsets[side] @ np.linalg.lstsq(own, values, 1e-8)[0]
+    return leveled
 
 
 def _units(target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
