@@ -7,6 +7,7 @@ from samples import published
 from scipy import stats
 
 from isotherm.cli import main
+from isotherm.inference import permutation_test
 
 AFFINE = np.diag([-2.0, 2, 3, 1])
 IS_DRUG = np.arange(16) % 2 == 1
@@ -72,6 +73,7 @@ def test_the_command_finds_the_planted_voxel(maps, permute, tmp_path):
     [
         ("participant_id", "sub-{:02}", "\t"),
         ("Subject", "{}", ";"),
+        *[(x, "{}.0", ",") for x in ("RID", "PTID", "Subject Number", "subject_no", "Nr")],
         ("what", "SUB-{}_con_0001.nii.gz", ","),
     ],
 )
@@ -93,6 +95,63 @@ def test_pairs_are_found_by_subject_and_session(permute, tmp_path):
     assert_allclose(
         permute(*paths, "--blocks", "subject", table=table[::-1])[2:], expected, atol=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("spelling", "visit"), [("{}", "session"), ("sub-{:02}", "session"), ("{}", "Visit")]
+)
+def test_numbers_find_their_folders(permute, tmp_path, spelling, visit):
+    subjects, sessions = np.arange(16) // 2 + 1, IS_DRUG + 1
+    paths = [
+        save(own, tmp_path / f"sub-{i:02}" / f"ses-{j}" / "con.nii")
+        for own, i, j in zip(MAPS, subjects, sessions, strict=True)
+    ]
+    columns = {"sex": 3 - sessions, visit: sessions, "subject": map(spelling.format, subjects)}
+    table = pd.DataFrame(columns | {"arm": ARMS, "notes": None}).sample(frac=1, random_state=0)
+    assert "'sub-01/ses-1/con.nii'" in permute(*paths, table=table.drop(0))
+    assert "'subject'" in permute(*paths, table=table.assign(subject=subjects + 100))
+    assert_allclose(permute(*paths, table=table)[2:], EXPECTED, atol=1e-4)
+
+
+def test_numbers_under_any_title_match_unless_they_may_be_ranks(maps, permute, tmp_path):
+    table = pd.DataFrame({"code": NUMBERS, "arm": ARMS})[::-1]
+    assert "'code' may number the maps" in permute(*maps, table=table)
+    paths = [own.rename(tmp_path / f"{101 + i}.nii") for i, own in enumerate(maps)]
+    assert_allclose(
+        permute(*paths, table=table.assign(code=table["code"] + 100))[2:], EXPECTED, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(("title", "options"), [("site", ()), ("room", ("--labels", "room"))])
+def test_codes_are_labels(maps, permute, title, options):
+    codes = np.arange(16) % 3
+    found = permute(
+        *maps, "--covariates", title, *options, table=pd.DataFrame({"arm": ARMS, title: codes})
+    )
+    expected = permutation_test(MAPS[:, 2:].reshape(16, -1), IS_DRUG, covariates=codes.astype(str))
+    assert_allclose(found[2:].ravel(), expected.statistic, atol=1e-4)
+
+
+def test_stray_maps_and_cells_are_named(maps, permute):
+    table = pd.DataFrame({"arm": ARMS, "age": [*NUMBERS[1:] // 3, ">89"]})
+    assert "'>89' at 'sub-16_con_0001.nii" in permute(*maps, "--covariates", "age", table=table)
+    for values, fault in [
+        (0 * MAPS[0], "empty"),
+        (MAPS[0] * (np.arange(8) < 2), "cropped"),
+        (MAPS[0] != 0, "masks"),
+    ]:
+        message = permute(save(values.astype(np.float32), maps[0].with_name("odd.nii")).parent)
+        assert fault in message
+        assert message.strip().endswith(": 'odd.nii'.")
+
+
+def test_zeros_that_are_values_are_reported(permute, tmp_path):
+    lesions = (MAPS > 0.5).astype(np.uint8)
+    lesions[0] = 0
+    assert permute(save(np.moveaxis(lesions, 0, 3), tmp_path / "all.nii")).any()
+    summary = (tmp_path / "out" / "summary.txt").read_text()
+    assert "16 maps were read" in summary
+    assert "Zeros were taken as values" in summary
 
 
 def test_one_file_and_a_mask(permute, tmp_path):

@@ -16,7 +16,10 @@ def permute(
     test: tuple[str, ...] = (),
     control: str | None = None,
     covariates: tuple[str, ...] = (),
+    labels: tuple[str, ...] = (),
     blocks: str | None = None,
+    exchange: Literal["auto", "within", "whole", "both", "means"] = "auto",
+    scheme: Literal["auto", "permute", "flip", "both"] = "auto",
     in_order: bool = False,
     mask: Path | None = None,
     alternative: Literal["two-sided", "greater", "less"] = "two-sided",
@@ -47,8 +50,14 @@ def permute(
         The group to compare with.
     covariates
         Columns to adjust for.
+    labels
+        Columns whose numbers are codes for groups, and not quantities.
     blocks
         The column that says which maps belong together, such as the subject in a paired design.
+    exchange
+        How blocks are shuffled. For blocks of independent subjects, such as sites, use within.
+    scheme
+        Permute the maps or flip their signs. By default the design and the spreads decide.
     in_order
         Take the table's rows in the order of the maps, whatever they name.
     mask
@@ -64,7 +73,7 @@ def permute(
     step_down
         Compare each voxel only with weaker ones, which can find more.
     welch
-        Allow two groups to differ in spread.
+        Use Welch's t for two groups.
     random_state
         The seed of the shuffles.
     n_jobs
@@ -89,7 +98,9 @@ def permute(
     notes: list[str] = []
     x = adjusted = together = None
     if design is not None:
-        table, notes = iso.io.read_design(design, volumes.paths, columns, in_order=in_order)
+        table, notes = iso.io.read_design(
+            design, volumes.paths, columns, labels=list(split(labels)), in_order=in_order
+        )
         x, adjusted, together = (table[own] if own else None for own in (tested, others, grouped))
     with nullcontext() if scheduler is None else iso.pipeline.connect(scheduler):
         result = iso.pipeline.VoxelTest.of(
@@ -105,6 +116,8 @@ def permute(
             method=method,
             step_down=step_down,
             equal_var=not welch,
+            scheme=scheme,
+            exchange=exchange,
             random_state=random_state,
             n_jobs=n_jobs,
             verbose=False if quiet else None,

@@ -1,6 +1,8 @@
 """NIfTI volumes on one grid."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -23,6 +25,15 @@ class Volumes:
     affine: np.ndarray
     paths: list[Path]
     space: int
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each volume, for messages."""
+        counts = Counter(self.paths)
+        return [
+            name + f" (volume {i - self.paths.index(path) + 1})" * (counts[path] > 1)
+            for i, (path, name) in enumerate(zip(self.paths, short_names(self.paths), strict=True))
+        ]
 
     def without(self, path: Path) -> "Volumes":
         """All but one file's, such as a mask that lies among the maps."""
@@ -49,6 +60,14 @@ class Volumes:
 def natural_key(path: Path) -> list[Any]:
     """For sorting, with 2 before 10."""
     return [int(x) if i % 2 else x.lower() for i, x in enumerate(re.split(r"(\d+)", str(path)))]
+
+
+def short_names(paths: list[Path]) -> list[str]:
+    """Files' names, with as many of their folders as it takes to tell them apart."""
+    if len({own.name for own in paths}) == len(set(paths)):
+        return [own.name for own in paths]
+    root = os.path.commonpath([own.absolute() for own in paths])
+    return [own.absolute().relative_to(root).as_posix() for own in paths]
 
 
 def read_volumes(inputs: Iterable[str | PathLike[str]], like: Volumes | None = None) -> Volumes:

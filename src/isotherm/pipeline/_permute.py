@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 from isotherm import pl
+from isotherm.core import examples
 from isotherm.inference import PermutationTest, permutation_test
 from isotherm.io import Volumes, write_csv
 from isotherm.pipeline._write import write_figure, write_files
@@ -18,30 +19,36 @@ from isotherm.pipeline._write import write_figure, write_files
 
 @dataclass(frozen=True, eq=False)
 class VoxelTest:
-    """The `test` of the voxels in `mask`; `n_partial` others are in only some maps."""
+    """The `test` of the voxels in `mask`; `n_partial` others are in only some maps.
+
+    `has_zeros` says whether any 0 was taken as a value.
+    """
 
     volumes: Volumes
     mask: np.ndarray
     n_partial: int
     test: PermutationTest
+    has_zeros: bool
 
     @classmethod
     def of(cls, volumes: Volumes, mask: np.ndarray | None, x: Any, **options: Any) -> "VoxelTest":
         """Test the voxels that all maps have. NaN is missing, and so is 0 without a mask."""
         is_measured = np.isfinite(volumes.values)
-        if mask is None:
-            is_measured &= volumes.values != 0
-            # In maps such as lesion masks, 0 is a value.
-            if 2 * is_measured.all(axis=0).sum() < (is_measured.mean(axis=0) >= 0.5).sum() + 1:
-                is_measured = np.isfinite(volumes.values) & is_measured.any(axis=0)
-        else:
+        is_filled = is_measured & (volumes.values != 0)
+        zeros_are_values = _zeros_are_values(volumes, is_filled, mask)
+        if mask is not None:
             is_measured &= mask
+        elif zeros_are_values:
+            is_measured &= is_filled.any(axis=0)
+        else:
+            is_measured = is_filled
         if not (tested := is_measured.all(axis=0)).any():
             raise ValueError(
                 "No voxel has a value in every map" + " and the mask" * (mask is not None) + "."
             )
         test = permutation_test(volumes.values[:, tested], x, **options)
-        return cls(volumes, tested, int(is_measured.any(axis=0).sum() - tested.sum()), test)
+        n_partial = int(is_measured.any(axis=0).sum() - tested.sum())
+        return cls(volumes, tested, n_partial, test, not is_filled.all(axis=0)[tested].all())
 
     def image(self, values: np.ndarray, outside: float) -> np.ndarray:
         """Values for the tested voxels, as a volume."""
@@ -83,10 +90,13 @@ class VoxelTest:
 
     def summary(self) -> str:
         """The result in words."""
-        partial = f"\n{self.n_partial:,} voxels that some maps lack were left out."
-        return repr(self.test).replace(" features are", " voxels are") + partial * bool(
-            self.n_partial
-        )
+        lines = [
+            f"{len(self.volumes.paths):,} maps were read.",
+            repr(self.test).replace(" features are", " voxels are"),
+            f"{self.n_partial:,} voxels that some maps lack were left out." * bool(self.n_partial),
+            "Zeros were taken as values, and not as missing." * self.has_zeros,
+        ]
+        return "\n".join(filter(None, lines))
 
     def write(self, folder: Path, notes: list[str], overwrite: bool) -> list[Path]:
         """Write the images, the picture, the peaks and the summary."""
@@ -100,3 +110,34 @@ class VoxelTest:
             "summary.txt": lambda path: path.write_text(text, encoding="utf-8"),
         }
         return write_files(writers, folder, overwrite)
+
+
+def _zeros_are_values(volumes: Volumes, is_filled: np.ndarray, mask: np.ndarray | None) -> bool:
+    """Whether 0 is a value throughout the study, as in lesion maps. Stray maps are refused."""
+
+    def refuse(is_odd: Any, fault: str) -> None:
+        if is_odd.any():
+            raise ValueError(f"These maps {fault}: {examples(np.array(volumes.names)[is_odd])}.")
+
+    pairs = zip(volumes.values, is_filled, strict=True)
+    is_binary = np.array([not own.any() or not np.ptp(values[own]) for values, own in pairs])
+    if is_binary.all():
+        return True
+    filled = is_filled.reshape(len(is_filled), -1) if mask is None else is_filled[:, mask]
+    if not filled.any():
+        return True
+    if 2 * is_binary.sum() <= len(is_binary):
+        refuse(
+            is_binary & is_filled.any(axis=(1, 2, 3)),
+            "look like masks, so move them or pass --mask",
+        )
+    usual = filled.mean(axis=0) >= 0.5
+    if 2 * filled.all(axis=0).sum() > usual.sum():
+        return False
+    shared = filled[:, usual].sum(axis=1)
+    overlaps = shared / (filled.sum(axis=1) + usual.sum() - shared).clip(1)
+    if np.quantile(overlaps, 0.75, method="higher") >= 0.9:  # the maps have one outline
+        refuse(shared < 0.8 * usual.sum(), "are empty or cropped where the others have values")
+    if mask is None:
+        refuse(~filled.any(axis=1), "are empty, which takes a --mask if it is meant")
+    return True
