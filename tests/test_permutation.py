@@ -276,6 +276,7 @@ def test_shuffles_are_counted_as_by_brute_force(moves):
         ({"x": GROUP, "blocks": PAIRS, "exchange": "whole"}, "nothing to shuffle"),
         ({"scheme": "permute"}, "nothing to shuffle"),
         ({"x": GROUP, "blocks": np.arange(40) // 3, "exchange": "whole"}, "one size"),
+        ({"x": [*LEVELS[1:], "a."]}, "one member: 'a.'"),
         ({"x": GROUP[1:]}, "39 rows"),
         ({"x": "arm"}, "not a name"),
         ({"x": [None, *GROUP[1:]]}, "missing or infinite for 0"),

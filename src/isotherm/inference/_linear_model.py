@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from isotherm.core import Matrix, Shuffles, check_choice, group_means
+from isotherm.core import Matrix, Shuffles, check_choice, examples, group_means
 from isotherm.inference.terms import (
     as_table,
     basis,
@@ -161,7 +161,14 @@ def _tested(x: Any, n: int, names: pd.Index | None, control: Any) -> tuple[np.nd
         if control is not None:
             raise ValueError("control is a level of x, and no x was given.")
         return np.ones((n, 1)), "the mean against 0"
-    columns = encode(as_table(x, n, names, "x"), control)
+    columns = encode(table := as_table(x, n, names, "x"), control)
+    for _, values in table.select_dtypes(exclude=["number", "datetime", "datetimetz"]).items():
+        counts = values.astype(str).value_counts()
+        if len(counts) > 2 and len(lone := counts.index[counts == 1]):
+            raise ValueError(
+                f"These groups of x have one member: {examples(lone)}. Correct the spelling, or "
+                "drop the row."
+            )
     if columns.empty or not np.ptp(columns.to_numpy(), axis=0).all():
         raise ValueError(
             "x is the same for all, so there is nothing to shuffle. To test the mean, leave it out."
