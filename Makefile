@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. Choose the interpreter with PYTHON=python3.13.
+# Each target sets up what it needs in .venv. Choose the interpreter with PYTHON=python3.14.
 PYTHON ?= python3
 BIN := .venv/bin
 APART := benchmarks/.work/apart

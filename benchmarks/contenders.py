@@ -125,6 +125,6 @@ def milo(data, n_neighbors=30, dissent=0):
 
     def run():
         tool.make_nhoods(cells)
-        return list(map(called, data["conditions"], data["samples"]))
+        return list(map(called, data["conditions"], data["samples"], strict=False))
 
     return run

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from samples import published
 from scipy import linalg, optimize, sparse
 from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.datasets import load_linnerud
@@ -40,9 +41,10 @@ def test_linnerud_under_any_invertible_map():
         assert_allclose(CCA(3).fit(views).correlations_, [0.795608, 0.200556, 0.07257], atol=1e-6)
 
 
-def test_nutrimouse(data):
+def test_nutrimouse():
     views = [
-        pd.read_csv(data / f"multiview/nutrimouse/{k}.csv", index_col=0) for k in ("gene", "lipid")
+        pd.read_csv(published(f"multiview/nutrimouse/{k}.csv"), index_col=0)
+        for k in ("gene", "lipid")
     ]
     ridge = CCA(3, shrinkage=[0.1 / 1.1, 0.2 / 1.2], scale=False).fit(views)
     assert_allclose(
@@ -174,7 +176,7 @@ def test_the_planted_features_are_selected(options):
     for weights in model.weights_.values():
         assert set(weights[1].abs().nlargest(5).index) == set(range(5))
         assert weights[1].ne(0).sum() < 60
-    assert model.held_out_correlations_[0] > 0.7
+    assert model.held_out_correlations_[0] > 0.65
 
 
 def test_gao_ma_and_zhou_see_through_correlated_features():

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import published
 from sklearn.linear_model import ElasticNet, LinearRegression
 from sklearn.model_selection import cross_val_score
 
@@ -184,8 +185,8 @@ def test_splits_that_select_nothing_spoil_nothing():
     assert not select_mirrors(mirrors[:, 3:], 0.2)[1].any()
 
 
-def test_the_gut_of_held_out_mice(data):
-    folder = data / "microbiome/gibson_mice"
+def test_the_gut_of_held_out_mice():
+    folder = published("microbiome/gibson_mice")
     tables, _ = iso.io.read_study(
         *(folder / f"{k}.tsv" for k in ("counts", "metadata", "perturbations"))
     )

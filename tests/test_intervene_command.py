@@ -28,7 +28,8 @@ def dated(days, form):
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    assert run(folder := tmp_path_factory.mktemp("clean")) == 0
+    folder = tmp_path_factory.mktemp("clean")
+    assert run(folder) == 0
     return folder / "out"
 
 
@@ -66,7 +67,7 @@ def test_untidy_tables_give_the_same_result(clean, tmp_path):
         ({"periods": PERIODS.assign(start=100, end=105)}, "No sample falls during"),
         ({"periods": PERIODS.assign(subject="nobody")}, "periods and no samples: 'nobody'"),
         ({"periods": PERIODS.rename(columns={"subject": "who"})}, "If 'who'"),
-        ({"periods": PERIODS.assign(start="1 May 2024")}, "not a whole date"),
+        ({"periods": PERIODS.assign(start="1 May 2024")}, "mix numbers and dates"),
     ],
 )
 def test_faults_are_named(change, message, tmp_path, capsys):
@@ -110,7 +111,7 @@ def test_counted_times():
         (["4/3/2024", "5/3/2024"], "could come first"),
         (["25/3/2024", "3/25/2024"], "not all in one order"),
         (["Day 3", "week 2"], "different units"),
-        (["3", "soon"], "'3' is not a whole date|'soon'"),
+        (["3", "soon"], "'soon' is neither"),
         (["3 March", "4 March"], "not a whole date"),
         (["Mar 3", "Mar 4", "May 2"], "not a whole date"),
     ],

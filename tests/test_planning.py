@@ -139,7 +139,7 @@ def test_the_steps_work_inside_cross_validation():
     steps = (
         inference.Arcsinh(),
         BatchRemover(pd.Series(BATCH, COUNTS.index)),
-        LogisticRegression(C=10),
+        LogisticRegression(alpha=0.1),
     )
     assert cross_val_score(make_pipeline(*steps), counts.iloc[:, :2], ARM, cv=6).mean() > 0.9
 

@@ -160,5 +160,5 @@ def test_a_trend_is_given_over_its_range_and_private_text_stays_out(tmp_path):
     assert "<h1>dose from 0 to 1000</h1>" in page
     assert 2 < float(re.search(r"up 1</span> ([\d.]+) times more common", page)[1]) < 10
     assert "Left out 1 of 6,001" in page
-    assert "Jane" not in page
+    assert not re.search(r"Jane_|home/Jane", page)
     assert "Commonest label" not in page

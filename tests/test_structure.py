@@ -12,7 +12,7 @@ from isotherm.multiview import CCA, SparseCCA, Structure, StructuredRegression, 
 
 N = 120
 POINTS = np.random.default_rng(0).random((N, 2))
-FIELD = linalg.cholesky(np.exp(-spatial.distance_matrix(POINTS, POINTS) / 0.3), lower=True)
+FIELD = linalg.cholesky(np.exp(-spatial.distance.cdist(POINTS, POINTS) / 0.3), lower=True)
 SUBJECTS = np.arange(N) // 6
 KINDS = {
     "time": (lambda noise: signal.lfilter([1], [1, -0.8], noise, axis=0), {"time": range(N)}),
@@ -129,7 +129,7 @@ def test_folds_keep_related_samples_together():
     splits = list(Structure(graph=iso.Graph.from_data(POINTS), buffer=1).split())
     assert sorted(np.concatenate([test for _, test in splits])) == list(range(N))
     for train, test in splits:
-        assert np.median(spatial.distance_matrix(POINTS[test], POINTS[train]).min(axis=1)) > 0.15
+        assert np.median(spatial.distance.cdist(POINTS[test], POINTS[train]).min(axis=1)) > 0.15
 
 
 def test_it_serves_scikit_learn_and_is_matched_by_name():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 _STAGES, _LONG_RUN = ".isotherm-stages", 20_000  # cells
 
 Reading = Annotated[ReadOptions, Parameter(name="*", group="Input")]
-Options = TypeVar("Options", Settings, ReadOptions)
 
 
 @app.command
@@ -147,13 +146,13 @@ def _read(
     columns: list[str],
     verbose: bool | None,
     backed: bool | float = False,
-) -> "AnnData":
+) -> AnnData:
     options = asdict(_split_lists(reading))
     options["labels"] = [*options["labels"], *columns]
     return iso.read(inputs, backed=backed, verbose=verbose, **options)
 
 
-def _split_lists(options: Options) -> Options:
+def _split_lists[Options: (Settings, ReadOptions)](options: Options) -> Options:
     lists: dict[str, Any] = {
         name: split(value) for name, value in asdict(options).items() if isinstance(value, tuple)
     }

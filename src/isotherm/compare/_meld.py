@@ -139,7 +139,7 @@ class MELD(TransformerMixin, GraphEstimator):
         tags.transformer_tags.preserves_dtype = []  # the output is a DataFrame
         return tags
 
-    def fit(self, X: Any, y: Any) -> "MELD":
+    def fit(self, X: Any, y: Any) -> MELD:
         """Estimate the density of each label in y. X is data, `Neighbors` or a `Graph`."""
         self._check_settings()
         with working(self.n_jobs, self.verbose):

@@ -100,7 +100,7 @@ class VertexFrequencyCluster(GraphEstimator):
         tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, likelihood: Any = None) -> "VertexFrequencyCluster":
+    def fit(self, X: Any, y: Any, likelihood: Any = None) -> VertexFrequencyCluster:
         """Cluster by the labels y, which are as for `MELD`. X is data, `Neighbors` or a `Graph`.
 
         `likelihood` has a column or several; by default it comes from `MELD()`.

@@ -5,11 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from isotherm.core._work import imap, progress, working
-
-Result = TypeVar("Result")
 
 _TERMS = 8
 # What all tasks share goes in the graph, from which the scheduler restores it if a worker dies.
@@ -24,14 +22,14 @@ class Deferred:
     needs: tuple[Any, ...] = ()
 
     @classmethod
-    def joined(cls, parts: Sequence["Deferred"], join: Callable[[list[Any]], Any]) -> "Deferred":
+    def joined(cls, parts: Sequence[Deferred], join: Callable[[list[Any]], Any]) -> Deferred:
         """join(values of the parts), or the only part."""
         if len(parts) == 1:
             return parts[0]
         makers = [(part.make, len(part.needs)) for part in parts]
         return cls(partial(_join, join, makers), tuple(x for part in parts for x in part.needs))
 
-    def then(self, step: Callable[..., Any], *arguments: Any) -> "Deferred":
+    def then(self, step: Callable[..., Any], *arguments: Any) -> Deferred:
         """step(value, *arguments)."""
         return Deferred(partial(_follow, self.make, step, arguments), self.needs)
 
@@ -40,11 +38,11 @@ def current_client() -> Any:
     """The `distributed.Client` in use, if there is one."""
     try:
         return sys.modules["distributed"].Client.current()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 
-def evaluate(
+def evaluate[Result](
     function: Callable[..., Result],
     arguments: Sequence[Deferred],
     client: Any = None,
@@ -113,12 +111,14 @@ def _large_graphs() -> Any:
     return dask.config.set(_LARGE_GRAPHS)
 
 
-def _here(function: Callable[..., Result], arguments: Deferred) -> Result:
+def _here[Result](function: Callable[..., Result], arguments: Deferred) -> Result:
     needed = (need.compute(scheduler="synchronous") for need in arguments.needs)
     return function(*arguments.make(*needed))
 
 
-def _on_worker(function: Callable[..., Result], make: Callable[..., Any], *needed: Any) -> Result:
+def _on_worker[Result](
+    function: Callable[..., Result], make: Callable[..., Any], *needed: Any
+) -> Result:
     with working(n_jobs=1, verbose=False):  # Dask runs a task on each of the worker's threads
         return function(*make(*needed))
 

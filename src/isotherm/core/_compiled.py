@@ -1,14 +1,12 @@
 """The one way that hot loops are compiled."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a serial loop that is cached on disk and releases the GIL.
 
     Threads come from `imap`, never from numba, whose OpenMP runtime can clash with other
@@ -20,4 +18,4 @@ def compiled(function: Function) -> Function:
         error_model="numpy",
         fastmath={"reassoc", "contract", "nsz", "arcp"},
     )
-    return cast("Function", policy(function))
+    return cast(Function, policy(function))

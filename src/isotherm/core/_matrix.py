@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,8 +16,6 @@ from isotherm.core._compiled import compiled
 from isotherm.core._csr import as_csr, column_block, csr_rows, row_block
 from isotherm.core._summary import Summary, scan, summarize
 from isotherm.core._work import blocks, each, imap
-
-Result = TypeVar("Result")
 
 BLOCK_ENTRIES = 2**21
 
@@ -63,7 +61,7 @@ class Matrix:
         width = self.values.size / max(1, self.shape[0])
         return blocks(self.shape[0], size or int(BLOCK_ENTRIES / max(width, 16)))
 
-    def map_blocks(
+    def map_blocks[Result](
         self,
         function: Callable[..., Result],
         *per_row: np.ndarray,
@@ -98,7 +96,7 @@ class Matrix:
         each(write, self.spans(size))
         return out
 
-    def revalued(self, function: Callable[..., np.ndarray], *per_row: np.ndarray) -> "Matrix":
+    def revalued(self, function: Callable[..., np.ndarray], *per_row: np.ndarray) -> Matrix:
         """The same layout, with the function's new values for each block's `stored` ones."""
         size = -(-(2**18) * self.shape[0] // max(1, self.values.size))
         if not self.is_sparse:
@@ -113,7 +111,7 @@ class Matrix:
         each(write, self.spans(size))
         return Matrix(as_csr(data, self.values.indices, starts, self.shape[1]))
 
-    def map_columns(
+    def map_columns[Result](
         self, function: Callable[..., Result], *per_column: Any, width: int, label: str | None
     ) -> Iterator[Result]:
         """Yield function(dense panel of `width` columns, the same entries of each array)."""
@@ -124,23 +122,23 @@ class Matrix:
 
         return imap(apply, panels(self.shape[1], width), label)
 
-    def _apply(self, function: Callable[..., Result], rows: slice, per_row: Any) -> Result:
+    def _apply[Result](self, function: Callable[..., Result], rows: slice, per_row: Any) -> Result:
         block = Matrix(row_block(self.values, rows))
         return function(block, *(array[rows] for array in per_row))
 
-    def rows(self, positions: np.ndarray) -> "Matrix":
+    def rows(self, positions: np.ndarray) -> Matrix:
         """The rows at the given positions, which must ascend."""
         if len(positions) == self.shape[0]:
             return self
         return Matrix(self.values[positions], _at(self.row_names, positions), self.column_names)
 
-    def columns(self, positions: np.ndarray) -> "Matrix":
+    def columns(self, positions: np.ndarray) -> Matrix:
         """The chosen columns, in the order given."""
         if np.array_equal(positions, np.arange(self.shape[1])):
             return self
         return self._columns(positions).named(self.row_names, _at(self.column_names, positions))
 
-    def _columns(self, positions: np.ndarray) -> "Matrix":
+    def _columns(self, positions: np.ndarray) -> Matrix:
         if not self.is_sparse or len(spans := self.spans()) == 1:
             return Matrix(column_block(self.values, positions))
         parts = imap(lambda rows: column_block(row_block(self.values, rows), positions), spans)
@@ -150,13 +148,13 @@ class Matrix:
         """The values of a few rows, in any order."""
         return self.values[positions]
 
-    def named(self, row_names: pd.Index | None, column_names: pd.Index | None) -> "Matrix":
+    def named(self, row_names: pd.Index | None, column_names: pd.Index | None) -> Matrix:
         """The same values, and what is known of them, under other names."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), row_names=row_names, column_names=column_names)
         return twin
 
-    def kept(self, *, always: bool = False) -> "Matrix":
+    def kept(self, *, always: bool = False) -> Matrix:
         """The same matrix, ready for several passes."""
         return self
 

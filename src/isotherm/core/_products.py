@@ -87,7 +87,7 @@ class WideRows:
         self._cuts = np.empty((len(edges), len(starts) - 1), np.int64)
         _cut(starts, self._columns, edges, self._cuts)
 
-    def revalued(self, values: np.ndarray) -> "WideRows":
+    def revalued(self, values: np.ndarray) -> WideRows:
         """The same places, holding other values of the same type."""
         twin = copy(self)
         twin._values = values

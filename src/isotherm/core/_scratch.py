@@ -46,7 +46,7 @@ class Scratch:
         self._file, self._lock = tempfile.TemporaryFile(dir=self._folder), threading.Lock()  # noqa: SIM115
         weakref.finalize(self, self._file.raw.close)
 
-    def put(self, array: np.ndarray) -> "Shelved":
+    def put(self, array: np.ndarray) -> Shelved:
         """Add an array, whose rows can then be read back."""
         array = np.ascontiguousarray(array)
         with self._lock:

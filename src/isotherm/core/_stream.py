@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,6 @@ from isotherm.core._matrix import Matrix, panels
 from isotherm.core._scratch import Scratch
 from isotherm.core._supply import Request, StoredRows, Supply, above, from_grid, from_tile, stacked
 from isotherm.core._work import blocks
-
-Result = TypeVar("Result")
 
 _MOST_STRIPS = 64
 
@@ -40,7 +38,7 @@ class Stream(Matrix):
         self.supply, self.row_names, self.column_names = supply, row_names, column_names
 
     @classmethod
-    def over(cls, matrix: Matrix, *, is_raw: bool = False) -> "Stream":
+    def over(cls, matrix: Matrix, *, is_raw: bool = False) -> Stream:
         """A matrix in memory, of which steps then make no whole copies."""
         if isinstance(matrix, Stream):
             return matrix
@@ -58,7 +56,7 @@ class Stream(Matrix):
         return stream
 
     @classmethod
-    def stack(cls, parts: Sequence["Stream"]) -> "Stream":
+    def stack(cls, parts: Sequence[Stream]) -> Stream:
         """One above the other, and sparse if any is."""
         dtype = np.result_type(*(part.dtype for part in parts))
         is_sparse = any(part.is_sparse for part in parts)
@@ -95,7 +93,7 @@ class Stream(Matrix):
     def __reduce__(self) -> Any:
         return Matrix, (self.values, self.row_names, self.column_names)
 
-    def copy(self) -> "Stream":
+    def copy(self) -> Stream:
         """Itself, since it never changes."""
         return self
 
@@ -152,7 +150,7 @@ class Stream(Matrix):
             return blocks(self.shape[0], size)
         return [slice(*ends) for ends in pairwise(self.supply.edges.tolist())] or [slice(0, 0)]
 
-    def map_blocks(
+    def map_blocks[Result](
         self,
         function: Callable[..., Result],
         *per_row: np.ndarray,
@@ -192,7 +190,7 @@ class Stream(Matrix):
         """See `Matrix.to_array`."""
         return self.to_dense(way_out)
 
-    def revalued(self, function: Callable[..., np.ndarray], *per_row: np.ndarray) -> "Stream":
+    def revalued(self, function: Callable[..., np.ndarray], *per_row: np.ndarray) -> Stream:
         """See `Matrix.revalued`."""
 
         def request(rows: slice) -> Deferred:
@@ -200,14 +198,14 @@ class Stream(Matrix):
 
         return Stream(replace(self.supply, request=request))
 
-    def map_columns(
+    def map_columns[Result](
         self, function: Callable[..., Result], *per_column: Any, width: int, label: str | None
     ) -> Iterator[Result]:
         """See `Matrix.map_columns`. One pass sorts the values by column, on disk or on workers."""
         by_column = self.transposed(width)._blocks(panels(self.shape[1], width), per_column)
         return evaluate(partial(_on_panel, function), by_column, self.client, label)
 
-    def rows(self, positions: np.ndarray) -> "Stream":
+    def rows(self, positions: np.ndarray) -> Stream:
         """See `Matrix.rows`."""
         if len(positions) == self.shape[0]:
             return self
@@ -227,7 +225,7 @@ class Stream(Matrix):
         supply = replace(self.supply, request=request, edges=edges, is_costly=is_costly)
         return Stream(supply, names, self.column_names)
 
-    def _columns(self, positions: np.ndarray) -> "Stream":
+    def _columns(self, positions: np.ndarray) -> Stream:
         return self._then(column_block, positions, width=len(positions), is_costly=True)
 
     def take(self, positions: np.ndarray) -> Any:
@@ -235,11 +233,11 @@ class Stream(Matrix):
         ascending, order = np.unique(positions, return_inverse=True)
         return above(list(self.rows(ascending).map_blocks(_values)))[order]
 
-    def as_floats(self, dtype: Any) -> "Stream":
+    def as_floats(self, dtype: Any) -> Stream:
         """With blocks as a `Matrix` must have them."""
         return self._then(_as_floats, dtype, dtype=np.dtype(dtype), is_raw=False)
 
-    def kept(self, *, always: bool = False, into: Scratch | None = None) -> "Stream":
+    def kept(self, *, always: bool = False, into: Scratch | None = None) -> Stream:
         """Itself, from now on read from a temporary file or from workers, if that is quicker."""
         if self.supply.is_costly or always:
             client, source = self.client, self.supply.request
@@ -254,7 +252,7 @@ class Stream(Matrix):
             )
         return self
 
-    def transposed(self, height: int) -> "Stream":
+    def transposed(self, height: int) -> Stream:
         """The transpose, in blocks of `height` rows. The first request keeps a copy of it."""
         spans = panels(self.shape[1], height)
         strips = panels(self.shape[1], height * -(-len(spans) // _MOST_STRIPS))
@@ -300,7 +298,7 @@ class Stream(Matrix):
         request = self.supply.request
         return [request(rows).then(_arguments, *(x[rows] for x in per_row)) for rows in spans]
 
-    def _then(self, step: Callable[..., Any], *arguments: Any, **changes: Any) -> "Stream":
+    def _then(self, step: Callable[..., Any], *arguments: Any, **changes: Any) -> Stream:
         def request(rows: slice) -> Deferred:
             return self.supply.request(rows).then(step, *arguments)
 
@@ -341,7 +339,7 @@ def _turned(strips: list[slice], block: Matrix) -> list[Any]:
     return [row_block(turned, strip).copy() for strip in strips]
 
 
-def _on_panel(function: Callable[..., Result], turned: Matrix, *per_column: Any) -> Result:
+def _on_panel[Result](function: Callable[..., Result], turned: Matrix, *per_column: Any) -> Result:
     panel = turned.values.T
     return function(panel.toarray(order="C") if turned.is_sparse else panel, *per_column)
 

@@ -9,14 +9,11 @@ from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _verbose: ContextVar[bool | int | None] = ContextVar("verbose", default=None)
@@ -102,7 +99,7 @@ def blocks(n: int, size: int) -> list[slice]:
     return [slice(*edges) for edges in pairwise(n * i // count for i in range(count + 1))]
 
 
-def imap(
+def imap[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
 ) -> Iterator[Result]:
     """Yield function(item) in order, computed on threads. A label turns on the progress bar."""
@@ -110,7 +107,7 @@ def imap(
     return results if label is None else progress(results, label, len(items))
 
 
-def progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+def progress[Item](items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items, with a bar if `working` is verbose, or if it takes long on a terminal."""
     verbose = _verbose.get()
     if verbose is None:
@@ -118,7 +115,7 @@ def progress(items: Iterable[Item], label: str, total: int | None = None) -> Ite
     return iter(tqdm(items, label, total) if verbose else items)
 
 
-def each(
+def each[Item](
     function: Callable[[Item], object], items: Sequence[Item], label: str | None = None
 ) -> None:
     """Run `imap` for its effects."""
@@ -140,7 +137,7 @@ def team() -> Iterator[None]:
             _team.reset(outer)
 
 
-def together(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+def together[Item](function: Callable[[Item], object], items: Sequence[Item]) -> None:
     """`each` for items of equal work. Within `team`, this thread takes its share of them too."""
     if (pool := _team.get()) is None:
         each(function, items)
@@ -157,7 +154,9 @@ def _work_alone() -> None:
     _verbose.set(False)
 
 
-def _in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def _in_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     threads = min(n_threads(), len(items))
     if threads <= 1:
         yield from map(function, items)

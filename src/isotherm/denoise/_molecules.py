@@ -18,7 +18,7 @@ class Splitter:
     gene_keys: np.ndarray
 
     @classmethod
-    def for_genes(cls, counts: Matrix, seed: int) -> "Splitter":
+    def for_genes(cls, counts: Matrix, seed: int) -> Splitter:
         """Key each gene by its column's statistics."""
         summary, keys = counts.summary, np.full(counts.shape[1], seed, np.uint64)
         for statistic in (summary.n_nonzero, summary.highs, summary.means, summary.variances):

@@ -47,7 +47,7 @@ class Columns:
     scales: np.ndarray
 
     @classmethod
-    def of(cls, table: pd.DataFrame | Matrix) -> tuple["Columns", Matrix]:
+    def of(cls, table: pd.DataFrame | Matrix) -> tuple[Columns, Matrix]:
         """Learn the columns, and return them with the table's numbers."""
         levels, gaps, sources = {}, [], np.arange(table.shape[1])
         if isinstance(table, pd.DataFrame):

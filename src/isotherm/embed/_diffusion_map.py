@@ -90,7 +90,7 @@ class DiffusionMap(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstim
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> "DiffusionMap":
+    def fit(self, X: Any, y: Any = None) -> DiffusionMap:
         """Map X: cells by features (array, sparse, DataFrame, AnnData), `Neighbors` or `Graph`."""
         check_integer("n_components", self.n_components)
         check_integer("t", self.t, 0)

@@ -125,7 +125,7 @@ class DIG(Estimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> "DIG":
+    def fit(self, X: Any, y: Any = None) -> DIG:
         """Map X: samples by channels, or a list or dict of such recordings.
 
         No window spans two recordings, or a break in a DataFrame's times that is longer than it.

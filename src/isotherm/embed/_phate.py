@@ -127,7 +127,7 @@ class PHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, GraphEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> "PHATE":
+    def fit(self, X: Any, y: Any = None) -> PHATE:
         """Map X: cells by features (array, sparse, DataFrame, AnnData), `Neighbors` or `Graph`."""
         self._check_settings()
         seed = self._seed()

@@ -121,7 +121,7 @@ class RFPHATE(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> "RFPHATE":
+    def fit(self, X: Any, y: Any, groups: Any = None) -> RFPHATE:
         """Map the rows of X by what predicts y. Rows whose y is missing are placed as new ones.
 
         X is an array, sparse matrix or AnnData; or a DataFrame, which may hold text, categories,

@@ -22,7 +22,7 @@ class Targets:
     classes: np.ndarray | None
 
     @classmethod
-    def of(cls, y: Any, rows: Matrix, kind: str) -> "Targets":
+    def of(cls, y: Any, rows: Matrix, kind: str) -> Targets:
         """Check y, and match it to the rows by name."""
         check_choice("prediction_type", kind, ["auto", "classification", "regression"])
         if y is None:

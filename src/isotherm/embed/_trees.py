@@ -18,7 +18,7 @@ class Trees:
     children: np.ndarray
 
     @classmethod
-    def of(cls, estimators: list[Any]) -> "Trees":
+    def of(cls, estimators: list[Any]) -> Trees:
         """Copy fitted scikit-learn trees."""
         trees = [estimator.tree_ for estimator in estimators]
         sizes = [tree.node_count for tree in trees]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import isqrt
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -31,7 +30,7 @@ class Mahalanobis:
     @classmethod
     def of(
         cls, features: list[np.ndarray], span: int, rank: int, floor: float | None = None
-    ) -> "Mahalanobis":
+    ) -> Mahalanobis:
         """Rank 0 gives the Euclidean distance. `floor` is the least variance, for flat spells."""
         points = np.vstack([local_means(own, span) for own in features])
         if not rank:
@@ -53,11 +52,11 @@ class Mahalanobis:
         slack *= np.sqrt(inverses[:, -1:] - inverses)[..., None]
         return cls(points, inverses[:, -1].copy(), slack, floor)
 
-    def alike(self, features: list[np.ndarray], span: int) -> "Mahalanobis":
+    def alike(self, features: list[np.ndarray], span: int) -> Mahalanobis:
         """Other windows, with the same settings."""
         return self.of(features, span, self.slack.shape[1], self.floor)
 
-    def squares(self, rows: slice, others: "Mahalanobis", ids: np.ndarray) -> np.ndarray:
+    def squares(self, rows: slice, others: Mahalanobis, ids: np.ndarray) -> np.ndarray:
         """(z - z')'(C⁻¹ + C'⁻¹)(z - z'), from each of the rows to its list of others."""
         out = np.empty(ids.shape)
         own = self.points[rows], self.weights[rows], self.slack[rows]
@@ -73,7 +72,7 @@ class Gaussian:
     is_fisher: bool
 
     @classmethod
-    def of(cls, features: list[np.ndarray], span: int, *, is_fisher: bool) -> "Gaussian":
+    def of(cls, features: list[np.ndarray], span: int, *, is_fisher: bool) -> Gaussian:
         """From flattened covariances."""
         flat, size = (
             np.vstack([local_means(own, span) for own in features]),
@@ -81,7 +80,7 @@ class Gaussian:
         )
         return cls(flat.reshape(-1, size, size), is_fisher)
 
-    def alike(self, features: list[np.ndarray], span: int) -> "Gaussian":
+    def alike(self, features: list[np.ndarray], span: int) -> Gaussian:
         """Other windows, with the same settings."""
         return self.of(features, span, is_fisher=self.is_fisher)
 
@@ -97,7 +96,7 @@ class Gaussian:
         logs = (axes * np.log(values)[:, None]) @ axes.mT
         return logs[:, rows, columns] * np.where(rows == columns, 1, 2**0.5)
 
-    def squares(self, rows: slice, others: "Gaussian", ids: np.ndarray) -> np.ndarray:
+    def squares(self, rows: slice, others: Gaussian, ids: np.ndarray) -> np.ndarray:
         """½ Σ ln²λ, or ½ Σ (λ + 1/λ - 2), over the eigenvalues λ of Σ⁻¹Σ'."""
         values, axes = (part[rows] for part in self._spectra)
         roots = (axes / np.sqrt(values)[:, None])[:, None]
@@ -109,10 +108,9 @@ class Gaussian:
         ) / 2
 
 
-States = TypeVar("States", Mahalanobis, Gaussian)
-
-
-def measure(own: States, others: States, ids: np.ndarray, first: int = 0) -> np.ndarray:
+def measure[States: (Mahalanobis, Gaussian)](
+    own: States, others: States, ids: np.ndarray, first: int = 0
+) -> np.ndarray:
     """The squared distance from each window, from the `first` on, to its list of others."""
     out, size = np.empty(ids.shape), 2**20 // (ids.shape[1] * own.points.shape[1])
 
@@ -124,7 +122,7 @@ def measure(own: States, others: States, ids: np.ndarray, first: int = 0) -> np.
     return out
 
 
-def list_length(states: States, k: int) -> tuple[int, float]:
+def list_length[States: (Mahalanobis, Gaussian)](states: States, k: int) -> tuple[int, float]:
     """How many of the nearest by `points` hold 95% of the k nearest, and their exact share."""
     n = len(states.points)
     if isinstance(states, Mahalanobis) and n <= _MOST_EXHAUSTIVE:
@@ -140,7 +138,9 @@ def list_length(states: States, k: int) -> tuple[int, float]:
     return length, float(np.mean(np.array(ranks) < length))
 
 
-def nearest(own: States, others: States, k: int, length: int, seed: int) -> sparse.csr_array:
+def nearest[States: (Mahalanobis, Gaussian)](
+    own: States, others: States, k: int, length: int, seed: int
+) -> sparse.csr_array:
     """The distances to each window's k nearest others, among the `length` nearest by `points`."""
     n, k = len(others.points), min(k, length)
     # The search tunes itself on lists of the length given here, at a cost in memory.

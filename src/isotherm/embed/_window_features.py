@@ -21,7 +21,7 @@ class Histograms:
     n_bins: int
 
     @classmethod
-    def of(cls, stretches: list[np.ndarray], n_bins: int) -> "Histograms":
+    def of(cls, stretches: list[np.ndarray], n_bins: int) -> Histograms:
         """Bins that all the recordings share."""
 
         def limits(channel: int) -> tuple[float, float]:
@@ -53,7 +53,7 @@ class Covariances:
     whitening: np.ndarray
 
     @classmethod
-    def of(cls, stretches: list[np.ndarray]) -> "Covariances":
+    def of(cls, stretches: list[np.ndarray]) -> Covariances:
         """Channels that are flat, or sums of others as after average referencing, drop out."""
         lengths = list(map(len, stretches))
         whole = np.average([np.atleast_2d(np.cov(x.T)) for x in stretches], 0, lengths)

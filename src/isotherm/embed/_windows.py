@@ -24,7 +24,7 @@ class Recording:
     times: pd.Index
 
     @classmethod
-    def of(cls, name: Any, X: Any, what: str) -> "Recording":
+    def of(cls, name: Any, X: Any, what: str) -> Recording:
         """Check one recording. A flat array is one channel."""
         if isinstance(X, pd.Series):
             X = X.to_frame()

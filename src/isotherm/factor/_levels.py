@@ -26,7 +26,7 @@ class Levels:
     mirrors: np.ndarray
 
     @classmethod
-    def empty(cls, size: int, k: int) -> "Levels":
+    def empty(cls, size: int, k: int) -> Levels:
         """Room for all the levels of a matrix."""
         return cls(np.empty((size - k + 1, k), np.intp), np.empty((size - k + 1, k)))
 

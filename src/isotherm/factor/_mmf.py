@@ -105,7 +105,7 @@ class MMF(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags.input_tags.sparse, tags.input_tags.pairwise = True, self.matrix == "precomputed"
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> "MMF":
+    def fit(self, X: Any, y: Any = None) -> MMF:
         """Factor the symmetric matrix X, or the correlation or covariance of its columns."""
         check_integer("k", self.k, 2)
         check_choice("search", self.search, ["auto", "exhaustive", "greedy", "incremental"])
@@ -118,7 +118,7 @@ class MMF(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self.search_ = search
         return self
 
-    def add_features(self, X: Any) -> "MMF":
+    def add_features(self, X: Any) -> MMF:
         """Extend the fit to a larger X, at O(k²m²) a feature, revising the levels as it goes.
 
         The old features are found by name, or else come first. All are then in the order of X.

@@ -90,7 +90,7 @@ class ZIFA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, DropoutEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> "ZIFA":
+    def fit(self, X: Any, y: Any = None) -> ZIFA:
         """Fit to X: cells by genes (array, sparse, DataFrame, AnnData), on a log scale from 0."""
         check_integer("n_components", self.n_components, also=["auto"])
         check_choice("shared_noise", self.shared_noise, [False, True])
@@ -144,7 +144,7 @@ class Factors:
     is_shared: bool
 
     @classmethod
-    def start(cls, data: Observed, size: int, seed: int, *, shared: bool) -> "Factors":
+    def start(cls, data: Observed, size: int, seed: int, *, shared: bool) -> Factors:
         """The principal axes, scaled to half the variance of the non-zero values."""
         effects = np.column_stack([np.zeros((len(data.used), size)), data.means])
         if size:
@@ -194,7 +194,7 @@ class Factors:
         factors = self.moments(entries)[0][:, -self.effects.shape[1] :]
         return factors @ self.effects[genes].T * shrinkage(self.variances[genes], self.decay)
 
-    def step(self, data: Observed) -> tuple[float, "Factors"]:
+    def step(self, data: Observed) -> tuple[float, Factors]:
         """Only z is taken as missing, and not the dropped values, which makes steps far longer."""
         width, variances, decay = self.effects.shape[1], self.variances, self.decay
         sums = data.matrix.total(self._sums, size=block_size(data.matrix))
@@ -222,7 +222,7 @@ class Factors:
         by_gene = entries.by_gene(0, moments), entries.by_gene(1, moments[:, -width:])
         return np.vstack([np.hstack(by_gene), totals])
 
-    def upright(self) -> "Factors":
+    def upright(self) -> Factors:
         """Rotated so that A' diag(1/s) A is diagonal and falls, with fixed signs."""
         loadings = self.effects[:, :-1]
         axes = np.linalg.eigh(loadings.T @ (loadings / self.variances[:, None]))[1][:, ::-1]

@@ -81,7 +81,7 @@ class ZIMM(ClusterMixin, DropoutEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> "ZIMM":
+    def fit(self, X: Any, y: Any = None) -> ZIMM:
         """Fit to X: cells by genes (array, sparse, DataFrame, AnnData), on a log scale from 0."""
         check_integer("n_clusters", self.n_clusters, also=["auto"])
         check_integer("n_init", self.n_init)
@@ -153,7 +153,7 @@ class Mixture:
     floors: np.ndarray
 
     @classmethod
-    def start(cls, data: Observed, labels: np.ndarray) -> "Mixture":
+    def start(cls, data: Observed, labels: np.ndarray) -> Mixture:
         """The best parameters for these clusters, from those of all cells."""
         size = int(labels.max()) + 1
         sums = data.matrix.total(
@@ -196,7 +196,7 @@ class Mixture:
         expected = shrinkage(self.variances[genes], self.decay) * self.means[genes]
         return self.infer(entries)[0] @ expected.T
 
-    def step(self, data: Observed) -> tuple[float, "Mixture"]:
+    def step(self, data: Observed) -> tuple[float, Mixture]:
         """See `Model.step`."""
         sums = data.matrix.total(self._sums, size=block_size(data.matrix))
         return float(sums[1, -1, 0]), self._maximize(data, sums)
@@ -205,7 +205,7 @@ class Mixture:
         entries = Entries(block)
         return _weighted_sums(entries, *self.infer(entries))
 
-    def _maximize(self, data: Observed, sums: np.ndarray) -> "Mixture":
+    def _maximize(self, data: Observed, sums: np.ndarray) -> Mixture:
         (n_seen, totals, squares), sizes = sums[:, :-1], sums[0, -1]
         n_zero, variances, decay = np.maximum(sizes - n_seen, 0), self.variances, self.decay
         for _ in range(3):
@@ -216,7 +216,7 @@ class Mixture:
             decay = data.best_decay(residuals.dropped_squares(variances, decay))
         return Mixture(sizes / sizes.sum(), means, variances, decay, self.floors)
 
-    def by_size(self) -> "Mixture":
+    def by_size(self) -> Mixture:
         """With the largest cluster first."""
         order = np.argsort(-self.weights, kind="stable")
         means, variances, floors = (x[:, order] for x in (self.means, self.variances, self.floors))

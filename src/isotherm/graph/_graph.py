@@ -113,7 +113,7 @@ class Graph:
         n_jobs: int | None = None,
         random_state: RandomState = 0,
         verbose: bool | int | None = None,
-    ) -> "Graph":
+    ) -> Graph:
         """Link each cell to its neighbours with affinity exp(-(distance / bandwidth)^decay).
 
         Parameters
@@ -168,7 +168,7 @@ class Graph:
             return graph
 
     @classmethod
-    def from_scanpy(cls, adata: Any, neighbors_key: str = "neighbors") -> "Graph":
+    def from_scanpy(cls, adata: Any, neighbors_key: str = "neighbors") -> Graph:
         """The connectivities that `scanpy.pp.neighbors` or `isotherm.pp.neighbors` wrote."""
         graph = cls(stored_matrix(adata, neighbors_key, "connectivities"))
         graph.names = adata.obs_names
@@ -279,13 +279,13 @@ class Graph:
         """A function that takes t steps of the random walk on values at the nodes."""
         return partial(_diffuse, self.walk(dtype), t)
 
-    def bare(self) -> "Graph":
+    def bare(self) -> Graph:
         """The graph without its neighbours and names, which a cluster's workers do not need."""
         graph = copy(self)
         graph.neighbors, graph.names, graph.node_components = None, None, self.node_components
         return graph
 
-    def beside(self, matrix: Matrix) -> "Graph":
+    def beside(self, matrix: Matrix) -> Graph:
         """The graph with its cells in the order of the matrix's rows, by name if both have any."""
         if matrix.shape[0] != self.n_cells:
             raise ValueError(

@@ -26,7 +26,7 @@ class Kernel:
     @classmethod
     def for_cells(
         cls, n_cells: int, knn: int | None, decay: float | None, knn_max: int | None
-    ) -> "Kernel":
+    ) -> Kernel:
         """Check the settings against the number of distinct cells. Only a default `knn` adapts."""
         check_integer("knn", knn, also=[None])
         check_number("decay", decay, exclusive=True, also=[None])

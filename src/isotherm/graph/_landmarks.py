@@ -36,7 +36,7 @@ class Landmarks:
     components: np.ndarray
 
     @classmethod
-    def from_labels(cls, graph: Graph, labels: np.ndarray) -> "Landmarks":
+    def from_labels(cls, graph: Graph, labels: np.ndarray) -> Landmarks:
         """Sum the graph over the given parts."""
         n = graph.n_nodes
         ones, starts = np.ones(n, graph.node_kernel.dtype), np.arange(n + 1, dtype=np.int32)

@@ -46,7 +46,7 @@ class Space:
     is_aligned: bool = False
 
     @classmethod
-    def of(cls, matrix: Matrix) -> "Space":
+    def of(cls, matrix: Matrix) -> Space:
         """The matrix's own columns."""
         return cls("euclidean", None, matrix.column_names, matrix.shape[1])
 
@@ -114,7 +114,7 @@ class Neighbors:
         n_jobs: int | None = None,
         random_state: RandomState = 0,
         verbose: bool | int | None = None,
-    ) -> "Neighbors":
+    ) -> Neighbors:
         """Reduce X to `n_pca` principal components, and find up to `n_neighbors` for each cell.
 
         See `Graph.from_data` for the other parameters.
@@ -142,7 +142,7 @@ class Neighbors:
     @classmethod
     def search(
         cls, scores: np.ndarray, k: int, space: Space, names: pd.Index | None, client: Any = None
-    ) -> "Neighbors":
+    ) -> Neighbors:
         """Find up to k neighbours among coordinates that are already reduced."""
         first, nodes = canonical_nodes(scores)
         check_enough_cells(len(first))
@@ -155,7 +155,7 @@ class Neighbors:
         return cls(nodes, *lists, space, points, names, index.recall)._for_locality()
 
     @classmethod
-    def from_distances(cls, distances: Any) -> "Neighbors":
+    def from_distances(cls, distances: Any) -> Neighbors:
         """Take a square matrix of distances. In a sparse one, absent means "not a neighbour"."""
         matrix = as_pairwise(distances, "the distance matrix")
         n = matrix.shape[0]
@@ -176,7 +176,7 @@ class Neighbors:
             f"recall {self.recall:.2f})"
         )
 
-    def _for_locality(self) -> "Neighbors":
+    def _for_locality(self) -> Neighbors:
         """Renumber the nodes of new lists, in place, so that sparse products stay in cache."""
         nearest = lists_to_csr(self.indices[:, :4], np.isfinite(self.distances[:, :4]))
         order, rank = locality_order(nearest + nearest.T)
@@ -191,7 +191,7 @@ class Neighbors:
         assert self.points is not None
         return Index(self.points, self.space.metric, self.indices.shape[1], None, self.space.seed)
 
-    def resized(self, k: int) -> "Neighbors":
+    def resized(self, k: int) -> Neighbors:
         """Lists of k neighbours, searched without redoing the PCA. Given distances stay as is."""
         if self.points is None or min(k, len(self.points) - 1) == self.indices.shape[1]:
             return self
@@ -240,7 +240,7 @@ class Neighbors:
     @classmethod
     def restore(
         cls, scores: np.ndarray, distances: Any, space: Space, names: pd.Index, recall: float
-    ) -> "Neighbors":
+    ) -> Neighbors:
         """Invert `scores` and `distance_matrix`, which is how an AnnData holds neighbours."""
         first, nodes = canonical_nodes(scores)
         listed = Matrix(sparse.csr_array(distances)[first])

@@ -58,7 +58,9 @@ class Probe:
         """Start the search. Also gives each home's rows, and the groups that they have scanned."""
         shortlist, (groups, starts) = Shortlist(len(queries), k), np.unique(home, return_index=True)
         homes = []
-        for group, rows in zip(groups, map(slice, starts, [*starts[1:], len(home)]), strict=True):
+        for group, rows in zip(
+            groups, map(slice, starts, [*starts[1:], len(home)], strict=True), strict=True
+        ):
             asking = np.arange(rows.start, rows.stop)
             homes.append((group, rows, scanned := self._partition.first(group, 3 * k)))
             for near in scanned:

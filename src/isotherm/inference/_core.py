@@ -254,7 +254,9 @@ def _powers(values: np.ndarray) -> np.ndarray:
 def _transformed(values: np.ndarray, powers: np.ndarray | None) -> np.ndarray:
     if powers is None:
         return values
-    return np.column_stack(list(map(stats.yeojohnson, (values / powers[0]).T, powers[1])))
+    return np.column_stack(
+        list(map(stats.yeojohnson, (values / powers[0]).T, powers[1], strict=True))
+    )
 
 
 class CoreDetector(OutlierMixin, Estimator):
@@ -281,7 +283,7 @@ class CoreDetector(OutlierMixin, Estimator):
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any = None) -> "CoreDetector":
+    def fit(self, X: Any, y: Any = None) -> CoreDetector:
         """Find the core of X's rows."""
         matrix = as_matrix(X)
         self.core_ = core = find_core(matrix, **self.get_params())

@@ -22,7 +22,7 @@ class Information:
     variances: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, ridge: float) -> "Information":
+    def of(cls, rows: np.ndarray, weights: np.ndarray, ridge: float) -> Information:
         """From scratch."""
         used = rows[weights > 0] * np.sqrt(weights[weights > 0, None])
         root = linalg.cholesky(used.T @ used + ridge * np.eye(rows.shape[1]))
@@ -32,7 +32,7 @@ class Information:
             rows, weights, whitening @ whitening.T, log_det, np.einsum("ij,ij->i", white, white)
         )
 
-    def with_weights(self, changes: dict[int, float]) -> "Information":
+    def with_weights(self, changes: dict[int, float]) -> Information:
         """After a rank-one update for each, which costs one pass over the rows."""
         own = self
         for row, weight in sorted(changes.items(), key=lambda x: self.weights[x[0]] - x[1]):
@@ -68,7 +68,7 @@ class Criterion:
     sharpness: float = 0
 
     @classmethod
-    def of(cls, method: str, alpha: float, start: Information) -> "Criterion":
+    def of(cls, method: str, alpha: float, start: Information) -> Criterion:
         """For the rows and budget of an even design."""
         if method == "ed-s" and alpha:
             leading = np.linalg.eigh(start.rows.T @ start.rows)[1][:, -1]
@@ -77,7 +77,7 @@ class Criterion:
             return cls(method, alpha, sharpness=50 / start.leverages.max())
         return cls("d-optimal")
 
-    def turned(self, at: Information) -> "Criterion":
+    def turned(self, at: Information) -> Criterion:
         """For ED-S, with the unit u that minimises alpha u' M⁻¹ u + ‖u - leading‖²."""
         if self.leading is None:
             return self

@@ -54,7 +54,7 @@ class Design:
         pair: Any = None,
         covariates: Any = None,
         batch: Any = None,
-    ) -> "Design":
+    ) -> Design:
         """Check that the effect can be tested; see `compare.abundance_test` for the arguments."""
         if sample is None:
             raise ValueError("A test needs replicates: give each cell's sample.")
@@ -103,7 +103,7 @@ class Design:
         """The number of samples beyond what the model fits."""
         return len(self.effect) - self.nuisance.shape[1] - 1
 
-    def among(self, kept: np.ndarray) -> "Design | None":
+    def among(self, kept: np.ndarray) -> Design | None:
         """The design for some of the samples, or None if they cannot test the effect."""
         if kept.sum() < 3 or _lone_level(self.effect[kept], self.compared[kept]):
             return None
@@ -123,7 +123,7 @@ class Design:
         """The number of ways to deal the effect's values within strata."""
         return Shuffles(pd.factorize(self.strata)[0], within=True).count(self.effect)
 
-    def shuffled(self, rng: np.random.Generator) -> "Design":
+    def shuffled(self, rng: np.random.Generator) -> Design:
         """The design with the effect's values dealt anew within strata."""
         return replace(self, effect=self.effect[permutations(rng, 1, self.strata)[0]])
 

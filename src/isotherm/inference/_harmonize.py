@@ -69,7 +69,7 @@ class _Sites:
         parameters, values = map(np.concatenate, zip(*parts, strict=True))
         return parameters, values
 
-    def mapped(self, parameters: np.ndarray) -> "_Sites":
+    def mapped(self, parameters: np.ndarray) -> _Sites:
         """With the source's rows transformed."""
         moved = self.family.apply(self.points[None, : self.m], parameters[None])[0]
         return replace(self, points=np.vstack([moved, self.points[self.m :]]))

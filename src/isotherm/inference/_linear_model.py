@@ -53,7 +53,7 @@ class LinearModel:
     tested: np.ndarray
     is_free: bool
 
-    def flipped(self, reason: str) -> "LinearModel":
+    def flipped(self, reason: str) -> LinearModel:
         """The same free model, with flips of sign in place of permutations."""
         n = len(self.effect)
         return replace(

@@ -20,12 +20,12 @@ class Family:
     is_linear: bool = True
 
     @classmethod
-    def of(cls, function: Callable[..., np.ndarray], identity: np.ndarray) -> "Family":
+    def of(cls, function: Callable[..., np.ndarray], identity: np.ndarray) -> Family:
         """From a map of one sample's rows."""
 
         def apply(points: np.ndarray, parameters: np.ndarray) -> np.ndarray:
             with np.errstate(all="ignore"):
-                return np.array(list(map(function, points, parameters)), float)
+                return np.array(list(map(function, points, parameters, strict=True)), float)
 
         return cls(apply, lambda x, _: [np.tile(identity, (len(x.points), 1))], False)
 

@@ -39,7 +39,7 @@ class Features:
     scores: np.ndarray
 
     @classmethod
-    def of(cls, Y: Matrix, model: LinearModel) -> "Features":
+    def of(cls, Y: Matrix, model: LinearModel) -> Features:
         """A panel of columns at a time, so that there is never a copy in double precision."""
         (n, width), source = Y.shape, Y.values.tocsc() if Y.is_sparse else Y.values
         is_sparse = Y.is_sparse and source.nnz < _SPARSE_WINS * n * width and not model.is_welch
@@ -104,7 +104,7 @@ class Plan:
     slots: np.ndarray | None = None
 
     @classmethod
-    def of(cls, model: LinearModel, n_permutations: int, seed: int, *, may_walsh: bool) -> "Plan":
+    def of(cls, model: LinearModel, n_permutations: int, seed: int, *, may_walsh: bool) -> Plan:
         """All the shuffles that differ, if they are no more than were asked for."""
         own, size = model.shuffles, n_permutations + 1
         if (count := own.count(model.kinds)) <= min(size, 10**7 / len(model.kinds)):

@@ -19,7 +19,7 @@ class Clouds:
     points: np.ndarray
     weights: np.ndarray
 
-    def __getitem__(self, samples: Any) -> "Clouds":
+    def __getitem__(self, samples: Any) -> Clouds:
         return Clouds(self.points[samples], self.weights[samples])
 
     def mean(self, values: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ class Clouds:
         """Each sample's standard deviations."""
         return np.sqrt(self.mean((self.points - self.center[:, None]) ** 2))
 
-    def binned(self, width: np.ndarray | float) -> "Clouds":
+    def binned(self, width: np.ndarray | float) -> Clouds:
         """Many values of one feature, shared out between the nearest nodes of a fine grid."""
         size, n, d = self.points.shape
         if d > 1 or n <= _FEWEST_TO_BIN:

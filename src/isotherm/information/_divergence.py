@@ -118,7 +118,7 @@ def divergence(
 
         if method == "auto" and callable(kind):
             method = "ensemble"
-        if method == "auto" and not suits_ensemble(np.bincount(pair.sides).min(), d):
+        if method == "auto" and not suits_ensemble(int(np.bincount(pair.sides).min()), d):
             method = "knn"
         recipe = recipe_for(pair, "ensemble" if method == "auto" else method, k)
         found = terms(pair, recipe)
@@ -216,7 +216,7 @@ class Ratios:
     other: np.ndarray | None = None
 
     @classmethod
-    def each(cls, pair: Pair, recipe: Recipe, d: float, kernel: str = "gaussian") -> list["Ratios"]:
+    def each(cls, pair: Pair, recipe: Recipe, d: float, kernel: str = "gaussian") -> list[Ratios]:
         """For each fold. The larger sample lends more neighbours, so that both biases are alike."""
         is_own, n, found = pair.groups is None, len(pair.sides), []
         for rows, others in folds(n, pair.groups, MOST_QUERIES * n // np.sum(pair.sides == 0)):
@@ -263,7 +263,7 @@ class Functional:
     limits: tuple[float, float] = (0, np.inf)
 
     @classmethod
-    def of(cls, kind: Any, alpha: float) -> "Functional":
+    def of(cls, kind: Any, alpha: float) -> Functional:
         """See `divergence`."""
         check_number("alpha", alpha, exclusive=True)
         if callable(kind):

@@ -95,7 +95,7 @@ class Estimate:
         limits: tuple[float, float] = (0, np.inf),
         test: Callable[[], float] | None = None,
         n_jobs: int | None = None,
-    ) -> "Estimate":
+    ) -> Estimate:
         """Weigh the base estimates, and only then `finish` their sum by a monotone function."""
         total = float(recipe.weights @ bases)
         if not np.isfinite(raw := finish(total)):

@@ -59,7 +59,7 @@ class Variable:
     numbers: np.ndarray | None = None
 
     @classmethod
-    def of(cls, X: Any, name: str) -> "Variable":
+    def of(cls, X: Any, name: str) -> Variable:
         """Text, categories and whole numbers with few different rows are labels."""
         if isinstance(X, pd.DataFrame) and X.shape[1] == 1:
             X = X.iloc[:, 0]
@@ -83,19 +83,19 @@ class Variable:
         values = dense(matrix)
         return cls(values[:, np.ptp(values, axis=0) > 0], False, matrix.row_names)
 
-    def beside(self, names: pd.Index | None, n: int, name: str) -> "Variable":
+    def beside(self, names: pd.Index | None, n: int, name: str) -> Variable:
         """With its rows in the order of another's."""
         own = self.rows(align(self.names, names, name, "row"))
         if len(own.values) != n:
             raise ValueError(f"{name} has {len(own.values):,} rows, and must have {n:,}.")
         return own
 
-    def rows(self, rows: Any) -> "Variable":
+    def rows(self, rows: Any) -> Variable:
         """Some rows."""
         numbers = None if self.numbers is None else self.numbers[rows]
         return Variable(self.values[rows], self.is_label, None, numbers)
 
-    def among(self, groups: np.ndarray | None) -> "Variable":
+    def among(self, groups: np.ndarray | None) -> Variable:
         """Numbers that few groups share, such as donors' ages, are a quantity after all."""
         if groups is None or self.numbers is None:
             return self
@@ -103,7 +103,7 @@ class Variable:
         is_quantity = len(spread) > 2 and spread.min() < FEWEST_GROUPS
         return Variable(self.numbers, False, None) if is_quantity else self
 
-    def scored(self, rng: np.random.Generator) -> "Variable":
+    def scored(self, rng: np.random.Generator) -> Variable:
         """As `parted_scores`, or with no unused code."""
         if self.is_label:
             return Variable(

@@ -89,7 +89,7 @@ def usual_rows(points: np.ndarray) -> np.ndarray:
     reach = np.where(high > low, 2 * (high - low), np.inf)
     is_usual = ((points >= low - reach) & (points <= high + reach)).all(axis=1)
     is_few = 0.8 < is_usual.mean() < 1
-    if is_few and np.array_equal(*(np.ptp(x, axis=0) > 0 for x in (points, points[is_usual]))):
+    if is_few and np.array_equal(np.ptp(points, axis=0) > 0, np.ptp(points[is_usual], axis=0) > 0):
         return is_usual
     return np.ones(len(points), bool)
 

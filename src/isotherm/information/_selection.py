@@ -141,7 +141,7 @@ class InformationSelector(SelectorMixin, Estimator):
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> "InformationSelector":
+    def fit(self, X: Any, y: Any) -> InformationSelector:
         """Choose among the columns of X, for a label or a quantity y."""
         check_integer("n_features", self.n_features)
         check_choice("criterion", self.criterion, ["mrmr", "joint", "bayes"])

@@ -34,7 +34,7 @@ class Pair:
     groups: np.ndarray | None = None
 
     @classmethod
-    def of(cls, X: Any, Y: Any, groups: Any) -> "Pair":
+    def of(cls, X: Any, Y: Any, groups: Any) -> Pair:
         """Check both, and drop accidental copies within each."""
         first = as_columns(X, "X")
         matrices = first, beside(first, Y, "Y")
@@ -50,17 +50,17 @@ class Pair:
         codes = pd.factorize(np.concatenate(names))[0] if names else None
         pair = cls(np.vstack([dense(matrix) for matrix in matrices]), sides, codes)
         pair = pair.rows(originals(pair.points, sides))
-        for name, size in zip("XY", np.bincount(pair.sides), strict=True):
+        for name, size in zip("XY", np.bincount(pair.sides).tolist(), strict=True):
             check_enough(size, name)
         return pair
 
-    def rows(self, rows: np.ndarray) -> "Pair":
+    def rows(self, rows: np.ndarray) -> Pair:
         """Some of the pooled rows."""
         return Pair(
             self.points[rows], self.sides[rows], None if self.groups is None else self.groups[rows]
         )
 
-    def spaced(self, seed: int, *, standardize: bool) -> "Pair":
+    def spaced(self, seed: int, *, standardize: bool) -> Pair:
         """See `spaced`."""
         return replace(
             self, points=spaced(self.points, np.random.default_rng(seed), standardize=standardize)

@@ -32,7 +32,7 @@ class _Match:
     rows: np.ndarray
 
     @classmethod
-    def of(cls, ours: pd.Index, theirs: pd.Index) -> "_Match":
+    def of(cls, ours: pd.Index, theirs: pd.Index) -> _Match:
         """Match exact spellings, and then others where that leaves no doubt."""
         rows = _lookup(ours, theirs)
         if (rows < 0).any():

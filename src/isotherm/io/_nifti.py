@@ -35,7 +35,7 @@ class Volumes:
             for i, (path, name) in enumerate(zip(self.paths, short_names(self.paths), strict=True))
         ]
 
-    def without(self, path: Path) -> "Volumes":
+    def without(self, path: Path) -> Volumes:
         """All but one file's, such as a mask that lies among the maps."""
         kept = [i for i, own in enumerate(self.paths) if not own.samefile(path)]
         if len(kept) in (0, len(self.paths)):

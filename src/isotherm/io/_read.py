@@ -178,7 +178,7 @@ def _names(paths: list[Path]) -> list[str]:
     whole = [Path(os.path.normpath(path.absolute())) for path in paths]  # links keep their names
     names = list(map(sample_name, whole))
     folders = [sample_name(_folders.owner(path)[0]) for path in whole]
-    for option in (names, folders, list(map("{}_{}".format, folders, names))):
+    for option in (names, folders, list(map("{}_{}".format, folders, names, strict=True))):
         if len(set(option)) == len(option):
             return option
     name = max(names, key=names.count)

@@ -209,4 +209,4 @@ def _named_values(paths: list[str], values: list[str]) -> list[str | None]:
         longest = [x for x in own if x.count("<") == max(y.count("<") for y in own)]
         return longest[0] if len(longest) == 1 else None
 
-    return list(map(choose, paths, found))
+    return list(map(choose, paths, found, strict=True))

@@ -49,7 +49,7 @@ class Layout:
     lines: list[int]
 
     @classmethod
-    def of(cls, source: Opener, *, may_be_list: bool = False) -> "Layout":
+    def of(cls, source: Opener, *, may_be_list: bool = False) -> Layout:
         """Work the layout out from the first lines. Only labels may be a single column."""
         lines = _first_lines(source)
         splits = {separator: _split(lines, separator) for separator in _SEPARATORS}

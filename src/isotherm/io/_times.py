@@ -26,7 +26,7 @@ def parse_times(columns: list[pd.Series], order: str | None = None) -> list[pd.S
     ]
     texts = list(pd.concat(columns).dropna().unique())
     counted = {text: _COUNTED.fullmatch(text) for text in texts if not _PACKED.fullmatch(text)}
-    found = {text: match for text, match in counted.items() if match}
+    found = {text: match for text, match in counted.items() if match and not _has_month(match)}
     if len(found) == len(texts):
         units = {(m["before"] or m["after"] or "")[:1].lower(): text for text, m in found.items()}
         if len(units.keys() - {""}) > 1:
@@ -36,10 +36,17 @@ def parse_times(columns: list[pd.Series], order: str | None = None) -> list[pd.S
             for own in columns
         ]
     is_day_first = _is_day_first(texts, order)
-    dates = {text: _date(text, is_day_first) for text in texts}
+    dates = {text: _date(text, is_day_first) for text in texts if text not in found}
+    if found:
+        both = examples([next(iter(found)), next(iter(dates))])
+        raise ValueError(f"The times mix numbers and dates: {both}.")
     if len({date.tzinfo is None for date in dates.values()}) > 1:
         raise ValueError("Some dates have a time zone, and some do not.")
     return [pd.to_datetime(own.map(dates), utc=True).dt.tz_localize(None) for own in columns]
+
+
+def _has_month(match: re.Match[str]) -> bool:
+    return any(parser.parserinfo().month(match[side] or "") for side in ("before", "after"))
 
 
 def _is_day_first(texts: list[str], order: str | None) -> bool:
@@ -67,7 +74,7 @@ def _date(text: str, is_day_first: bool) -> datetime:
             parser.parse(text, default=datetime(*own), dayfirst=first)
             for own in [(2000, 1, 1), (2004, 3, 3)]
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f"The time {text!r} is neither a number nor a date.") from None
     if one != other:
         raise ValueError(f"The time {text!r} is not a whole date, with a day, a month and a year.")

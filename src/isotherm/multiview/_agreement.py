@@ -125,7 +125,7 @@ class Training:
             left_out = [np.delete(np.arange(n), rows) for rows in kept]
             self._moments = Moments([*tables, Scaled.of(targets, scale=False)], left_out, own=True)
 
-    def fold(self, fold: int | None) -> tuple[Columns, "Losses"]:
+    def fold(self, fold: int | None) -> tuple[Columns, Losses]:
         """All rows as this fold scales them, and the losses of those that it keeps."""
         rows = slice(None) if fold is None else self.kept[fold]
         if self._moments is not None:
@@ -142,7 +142,7 @@ class Training:
 
     def _from_moments(
         self, moments: Moments, fold: int | None, rows: np.ndarray | slice
-    ) -> tuple[Columns, "Losses"]:
+    ) -> tuple[Columns, Losses]:
         blocks, count, y = moments.covariances(fold, 0), len(self.tables), self.targets[rows]
         joint = np.block([[blocks[a, b] for b in range(count + 1)] for a in range(count)])
         variances, edges = joint.diagonal(), Columns(self.tables).edges

@@ -14,6 +14,7 @@ from isotherm.core import (
     RandomState,
     Shuffles,
     as_seed,
+    check_choice,
     check_integer,
     dense_eigenpairs,
     fix_signs,
@@ -187,6 +188,7 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
         """Learn from two or more views; see `Views`. y is ignored."""
         check_integer("n_components", self.n_components, also=[None])
         check_integer("n_permutations", self.n_permutations, 0)
+        check_choice("scale", self.scale, [True, False])
         if y is not None and np.ndim(y) > 1:
             raise ValueError("Give both tables in one list: fit([X, Y]).")
         with working(self.n_jobs, self.verbose):

@@ -114,8 +114,8 @@ def power(
         run = analysis
     else:
         check_choice("analysis", analysis, list(ANALYSES))
-        run, usual = ANALYSES[analysis]
-        run = partial(run, alpha=alpha or usual)
+        test, usual = ANALYSES[analysis]
+        run = partial(test, alpha=alpha or usual)
     named = plans if isinstance(plans, Mapping) else {"all": plans or Plan()}
     seed, rows = as_seed(random_state), {}
     with working(n_jobs, verbose):

@@ -109,6 +109,7 @@ class SparseCCA(Canonical):
 
     def _problem(self, tables: list[Scaled], structure: Structure | None, seed: int) -> Problem:
         check_choice("method", self.method, ["pmd", "colar"])
+        check_choice("positive", self.positive, [True, False])
         check_number("penalty", self.penalty, also=["cv"])
         check_integer("max_iter", self.max_iter)
         check_number("tol", self.tol)

@@ -60,7 +60,7 @@ class Views:
         self._add(name, self.tables[name], self.gaps[name], rows, self.rows[name][rows])
 
     @classmethod
-    def of(cls, views: Any) -> "Views":
+    def of(cls, views: Any) -> Views:
         """The views, checked once."""
         return views if isinstance(views, cls) else cls(views)
 

@@ -54,7 +54,7 @@ class Atlas:
         return result.uns["run"]["params"]["use_rep"] is None and (has_axes or is_whole)
 
     @classmethod
-    def from_result(cls, result: AnnData) -> "Atlas":
+    def from_result(cls, result: AnnData) -> Atlas:
         """The map of a result of `run`."""
         if not cls.fits(result):
             raise ValueError("This result does not show how genes led to its map, as with use_rep.")
@@ -76,7 +76,7 @@ class Atlas:
         )
 
     @classmethod
-    def from_phate(cls, model: PHATE) -> "Atlas":
+    def from_phate(cls, model: PHATE) -> Atlas:
         """The map of an estimator that was fitted to data. New values are used as they are."""
         neighbors, kernel = model.graph_.neighbors, model.graph_.settings
         if neighbors is None or kernel is None or neighbors.points is None:

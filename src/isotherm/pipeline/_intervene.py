@@ -41,7 +41,7 @@ class InterventionStudy:
     @classmethod
     def of(
         cls, courses: TimeCourses, model: TransferFunction, q: float, horizon: int
-    ) -> "InterventionStudy":
+    ) -> InterventionStudy:
         """Run each analysis that the number of subjects allows."""
         notes, responders, errors = [], None, None
         if len(lone := courses.subjects[[len(own.times) < 2 for own in courses.courses]]):

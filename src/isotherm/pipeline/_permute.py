@@ -31,7 +31,7 @@ class VoxelTest:
     has_zeros: bool
 
     @classmethod
-    def of(cls, volumes: Volumes, mask: np.ndarray | None, x: Any, **options: Any) -> "VoxelTest":
+    def of(cls, volumes: Volumes, mask: np.ndarray | None, x: Any, **options: Any) -> VoxelTest:
         """Test the voxels that all maps have. NaN is missing, and so is 0 without a mask."""
         is_measured = np.isfinite(volumes.values)
         is_filled = is_measured & (volumes.values != 0)

@@ -32,7 +32,7 @@ class Recipe:
     gene_ids: pd.Index | None = None
 
     @classmethod
-    def of(cls, result: AnnData) -> "Recipe":
+    def of(cls, result: AnnData) -> Recipe:
         """That of a result of `run`."""
         kind, params = result.uns["run"]["values"], result.uns["run"]["params"]
         used = result.var[VARIABLE].to_numpy(bool)

@@ -122,7 +122,7 @@ class Stages:
                 for key, value in found["obsm"].items():
                     if isinstance(value, tuple):
                         found["obsm"][key] = _read_table(archive, key, work.obs_names, *value)
-        except (FileNotFoundError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError):
+        except FileNotFoundError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError:
             return False  # absent, or damaged
         for key, value in found["obs"].items():
             work.obs[key] = value

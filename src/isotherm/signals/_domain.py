@@ -39,7 +39,7 @@ from isotherm.graph import (
 KINDS = ("combinatorial", "normalized", "random_walk")
 _PANEL_BYTES = 256  # of each node's row
 
-_known: WeakKeyDictionary[Graph, "Domain"] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Graph, Domain] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Domain:
     names: pd.Index | None
 
     @classmethod
-    def of(cls, graph: Any, *, merged: bool = False) -> "Domain":
+    def of(cls, graph: Any, *, merged: bool = False) -> Domain:
         """A `Graph`, `Neighbors`, an AnnData's stored graph, or a square matrix of weights.
 
         With `merged`, the identical cells of a `Graph` share a row, and so a result.
@@ -70,7 +70,7 @@ class Domain:
         return _known[graph]
 
     @classmethod
-    def _of_weights(cls, weights: sparse.csr_array, names: pd.Index | None) -> "Domain":
+    def _of_weights(cls, weights: sparse.csr_array, names: pd.Index | None) -> Domain:
         weights = _checked(without_diagonal(weights))
         # Two products show asymmetry more cheaply than a transpose does.
         probe = np.random.default_rng(0).standard_normal(weights.shape[0])
@@ -134,13 +134,13 @@ class Domain:
         level = level / np.sqrt(np.bincount(self.components, level**2))[self.components]
         return sparse.csr_array((level, (self.components, np.arange(self.n))))
 
-    def with_weights(self, weights: np.ndarray) -> "Domain":
+    def with_weights(self, weights: np.ndarray) -> Domain:
         """The same nodes with other weights on the same edges, of which zeros go."""
         W = sparse.csr_array((weights, self.W.indices.copy(), self.W.indptr.copy()), self.W.shape)
         W.eliminate_zeros()
         return Domain(W, self.nodes, self.names)
 
-    def part(self, rows: np.ndarray) -> "Domain":
+    def part(self, rows: np.ndarray) -> Domain:
         """The graph among some rows, as a domain whose cells they are."""
         return Domain(
             self.W if len(rows) == self.n else self.W[rows][:, rows], np.arange(len(rows)), None
@@ -205,7 +205,7 @@ class Signal:
     is_flat: bool
 
     @classmethod
-    def on(cls, domain: Domain, f: Any, what: str = "f") -> "Signal":
+    def on(cls, domain: Domain, f: Any, what: str = "f") -> Signal:
         """Check one signal or a table of them, and match it to the graph's cells by name."""
         is_flat = not hasattr(f, "obs_names") and not isinstance(f, Matrix) and np.ndim(f) == 1
         if is_flat:
