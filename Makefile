@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 APART := benchmarks/.work/apart
+OLDER := benchmarks/.work/older
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals benchmark-views
-.PHONY: benchmark-information benchmark-inference
+.PHONY: benchmark-information benchmark-inference benchmark-assays
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -47,6 +48,13 @@ benchmark-inference:
 	$(PYTHON) -m venv $(APART)
 	$(APART)/bin/pip install --quiet --editable . nilearn
 	$(APART)/bin/python benchmarks/inference.py $(ARGS)
+
+# adelie has no build for a newer Python, and cca-zoo does not run on a newer scikit-learn.
+benchmark-assays: .venv/base.installed
+	python3.12 -m venv $(OLDER)
+	$(OLDER)/bin/pip install --quiet cca-zoo ipython matplotlib mofapy2 scikit-learn==1.8.0 skglm
+	$(OLDER)/bin/pip install --quiet --no-deps adelie
+	$(BIN)/python benchmarks/assays.py --peers $(OLDER)/bin/python $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import published
 from sklearn.linear_model import ElasticNet, LinearRegression
@@ -159,15 +160,35 @@ def test_bands_cover_the_effect(n):
 
 
 def test_selection_finds_the_moved_taxa():
-    courses, truth = simulated(n_subjects=30, n_taxa=60, share=0.2)
-    result = select_features(courses, n_splits=10)
-    found = result.selected.loc["diet", 1]
-    is_true = truth.loc[1, found.index] != 0
-    assert is_true.sum() >= 10
-    assert is_true.mean() >= 0.75
-    assert_array_equal(
-        np.sign(found["effect"][is_true]), np.sign(truth.loc[1, found.index][is_true])
+    counts = []
+    for seed in range(8):
+        courses, truth = simulated(n_subjects=30, n_taxa=60, share=0.2, random_state=seed)
+        found = select_features(courses, n_splits=10, horizon=1).selected.loc["diet", 1]["effect"]
+        is_true = truth.loc[1, found.index] != 0
+        counts.append([is_true.sum(), is_true.mean()])
+        assert (found * truth.loc[1, found.index])[is_true].min() > 0
+    assert (np.mean(counts, axis=0) >= [9, 0.8]).all()
+
+
+def test_the_published_diet_study():
+    table = rdata.read_rds(published("microbiome/mbtransfer/staxa-diet.rds"))["ms"]
+    mirrors = [own.pivot_table("m", "taxon", "multisplit") for _, own in table.groupby("lag")]
+    assert [select_mirrors(own, 0.2, 0)[1].sum() for own in mirrors] == [32, 48, 45, 23]
+    assert [select_mirrors(own, 0.2)[1].sum() for own in mirrors] == [32, 47, 42, 20]
+
+
+@pytest.mark.filterwarnings("ignore:Missing constructor")
+def test_the_authors_simulation():
+    series = rdata.read_rda(published("microbiome/mbtransfer/sim_ts.rda"))["sim_ts"].series.values()
+    counts, time, dose = (
+        np.concatenate([np.transpose(vars(own)[name]) for own in series])
+        for name in ("values", "time", "interventions")
     )
+    courses = TimeCourses.from_counts(counts, np.arange(50).repeat(27), time, dose)
+    found = select_features(courses, horizon=1, n_splits=10).selected.index.unique("feature")
+    print(found)
+    assert (found < 10).sum() >= 4
+    assert (found >= 10).mean() <= 0.2
 
 
 def test_without_an_effect_few_runs_discover_anything():

@@ -40,7 +40,11 @@ STEPS = [
 ]
 APART = [iso.DIG, iso.MMF, SELECTOR, *STEPS]
 ESTIMATORS = [kind for kind in find_estimators() if kind not in APART]
-QUICK = {iso.RFPHATE: {"n_estimators": 40}, iso.ZIMM: {"n_clusters": 2}}
+QUICK = {
+    iso.RFPHATE: {"n_estimators": 40},
+    iso.ZIMM: {"n_clusters": 2},
+    iso.inference.BatchRemover: {"batch": np.arange(240) % 2},
+}
 COUNTS = np.random.default_rng(0).poisson(4 * curve(240, 120) + 0.3).astype(np.float64)
 LABELS = np.where(np.random.default_rng(1).random(240) < np.linspace(0.1, 0.9, 240), "yes", "no")
 
@@ -309,7 +313,7 @@ def test_every_setting_is_checked(kind):
             nonsense = "euclid" if name.endswith("_dist") else "nonsense"
             with pytest.raises(ValueError, match=f"{name}|'euclid'"):
                 fit(clone(model).set_params(**{name: nonsense}), COUNTS)
-            assert getattr(model, name) == default
+            assert getattr(model, name) is default
 
 
 def test_a_setting_that_cannot_act_on_a_built_graph_is_refused(on_graph):

@@ -12,11 +12,12 @@ from isotherm.multiview import CCA, SparseCCA, Structure, StructuredRegression, 
 
 N = 120
 POINTS = np.random.default_rng(0).random((N, 2))
-FIELD = linalg.cholesky(np.exp(-spatial.distance.cdist(POINTS, POINTS) / 0.3), lower=True)
+KERNEL = np.exp(-spatial.distance.cdist(POINTS, POINTS) / 0.3)
+FIELD = linalg.cholesky(KERNEL + 0.1 * np.eye(N), lower=True)
 SUBJECTS = np.arange(N) // 6
 KINDS = {
     "time": (lambda noise: signal.lfilter([1], [1, -0.8], noise, axis=0), {"time": range(N)}),
-    "space": (lambda noise: FIELD @ noise + 0.3 * noise[::-1], {"coordinates": POINTS}),
+    "space": (lambda noise: FIELD @ noise, {"coordinates": POINTS}),
     "subjects": (lambda noise: noise + 2 * noise[SUBJECTS], {"subjects": SUBJECTS}),
     "batches": (lambda noise: noise + 2 * noise[SUBJECTS // 4], {"batches": SUBJECTS // 4}),
 }

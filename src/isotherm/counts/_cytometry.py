@@ -101,7 +101,7 @@ def arcsinh(X: Any, cofactor: Any) -> Any:
     [[0.0, 0.88, -0.88]]
     """
     matrix = as_matrix(X)
-    cofactors = np.asarray(cofactor, matrix.dtype)
+    cofactors = np.asarray(pd.to_numeric(cofactor, errors="coerce"), matrix.dtype)
     if cofactors.shape not in ((), matrix.shape[1:]) or not (cofactors > 0).all():
         raise ValueError(f"cofactor must be a number above 0, or one a channel, not {cofactor!r}.")
     if isinstance(matrix, Stream) and not matrix.is_sparse:

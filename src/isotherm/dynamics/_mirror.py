@@ -175,4 +175,7 @@ def select_mirrors(mirrors: Any, q: float, offset: int = 1) -> tuple[np.ndarray,
             rates += (own >= good[0]) / (own >= good[0]).sum() / mirrors.shape[1]
     ordered = np.sort(rates)
     within = ordered[np.cumsum(ordered) <= q]
-    return rates, rates > (within[-1] if len(within) else 0)
+    if len(within) == len(rates):
+        return rates, np.zeros(len(rates), bool)
+    # Features that every split selects tie at the top, and a cut among them would drop them all.
+    return rates, (rates > within.max(initial=0)) | (rates == ordered[-1])

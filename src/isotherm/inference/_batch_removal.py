@@ -61,7 +61,7 @@ class BatchRemover(FeatureTransformer):
             raise ValueError("Give each sample's batch: BatchRemover(batch).")
         codes, levels = pd.factorize(_labels(self.batch, matrix), sort=True)
         n, indicators = matrix.shape[0], np.eye(len(levels))[codes]
-        kept = basis(with_intercept(covariate_columns(self.keep, n, matrix.row_names)))
+        kept = basis(with_intercept(covariate_columns(self.keep, n, matrix.row_names, "keep")))
         design = np.hstack([indicators[:, :-1] - indicators[:, -1:], kept * np.sqrt(n)])
         if basis(design).shape[1] < design.shape[1]:
             raise ValueError(

@@ -129,11 +129,13 @@ def encode(table: pd.DataFrame, control: Any = None) -> pd.DataFrame:
     return pd.concat(columns, axis=1) if columns else pd.DataFrame(index=range(len(table)))
 
 
-def covariate_columns(covariates: Any, n: int, names: pd.Index | None) -> np.ndarray:
+def covariate_columns(
+    covariates: Any, n: int, names: pd.Index | None, what: str = "covariates"
+) -> np.ndarray:
     """Standardised columns, with none for the intercept."""
     if covariates is None:
         return np.zeros((n, 0))
-    return standard(encode(as_table(covariates, n, names, "covariates")).to_numpy(float))
+    return standard(encode(as_table(covariates, n, names, what)).to_numpy(float))
 
 
 def basis(columns: np.ndarray) -> np.ndarray:

@@ -90,3 +90,9 @@ ANALYSES: dict[str, tuple[Callable[[Study, float], Any], float]] = {
     "prediction": (prediction, 0.05),
     "mirror": (mirror, 0.2),
 }
+
+
+def run_named(name: str, alpha: float | None, study: Study) -> Any:
+    """One of `ANALYSES`, by default at its usual level."""
+    analysis, usual = ANALYSES[name]
+    return analysis(study, alpha or usual)

@@ -41,8 +41,16 @@ class Reduced:
         (n, width), self.table = table.shape, table
         self.coordinates, self._axes, self._pivots = table, None, None
         if min(n, width) > LARGEST_RANK:
-            start = np.random.default_rng(seed).standard_normal((width, min(n_pca, 64)))
-            self._axes = top_eigenpairs(lambda v: table.back(table.times(v)), start, n_pca, 0.02)[1]
+            start = np.random.default_rng(seed).standard_normal((min(n, width), min(n_pca, 64)))
+            if width <= n:
+                self._axes = top_eigenpairs(
+                    lambda v: table.back(table.times(v)), start, n_pca, 0.02
+                )[1]
+            else:
+                squares, left = top_eigenpairs(
+                    lambda v: table.times(table.back(v)), start, n_pca, 0.02
+                )
+                self._axes = table.back(left / np.sqrt(squares))
             self.coordinates = Scaled.plain(table.times(self._axes))
         elif width > n:
             strips = panels(width, max(2**22 // n, 1)) if sparse.issparse(table.values) else []
@@ -85,6 +93,11 @@ class Problem:
     def coordinates(self) -> list[Scaled]:
         """The reduced tables."""
         return [own.coordinates for own in self.reduced]
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of features that vary in each table."""
+        return [int(np.count_nonzero(table.factors)) for table in self.tables]
 
     @cached_property
     def moments(self) -> Moments:

@@ -201,7 +201,7 @@ def per_view(value: Any, n_views: int, name: str) -> list[Any]:
 
 def _intensity(problem: Problem, view: int, covariance: np.ndarray) -> float:
     """Ledoit and Wolf's pull towards the mean variance, as a pull towards 1."""
-    table, width = problem.coordinates[view], np.count_nonzero(problem.tables[view].factors)
+    table, width = problem.coordinates[view], problem.widths[view]
     n, total, squares = table.shape[0], np.trace(covariance), (covariance**2).sum()
     if width**2 <= n:
         return 0.0

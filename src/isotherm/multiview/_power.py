@@ -19,7 +19,7 @@ from isotherm.core import (
     suggest,
     working,
 )
-from isotherm.multiview._analyses import ANALYSES
+from isotherm.multiview._analyses import ANALYSES, run_named
 from isotherm.multiview._simulator import Plan, Simulator, Study
 
 
@@ -109,13 +109,9 @@ def power(
     check_number("alpha", alpha, 0, 1, exclusive=True, also=[None])
     for size in (sizes := np.unique(n_subjects).tolist()):
         check_integer("n_subjects", size, 4)
-    run: Callable[..., Any]
-    if callable(analysis):
-        run = analysis
-    else:
+    if not callable(analysis):
         check_choice("analysis", analysis, list(ANALYSES))
-        test, usual = ANALYSES[analysis]
-        run = partial(test, alpha=alpha or usual)
+        analysis = partial(run_named, analysis, alpha)
     named = plans if isinstance(plans, Mapping) else {"all": plans or Plan()}
     seed, rows = as_seed(random_state), {}
     with working(n_jobs, verbose):
@@ -125,7 +121,7 @@ def power(
         def outcome(plan: Plan, size: int, repeat: int) -> tuple[float, float]:
             rng = np.random.default_rng([seed, size, repeat])
             study = source.draw(size, plan, effect=effect, share=share, link=link, random_state=rng)
-            return _judge(run(study), study, source.features_, share * bool(effect))
+            return _judge(analysis(study), study, source.features_, share * bool(effect))
 
         for name, plan in named.items():
             for size in sizes:

@@ -59,9 +59,11 @@ class Scaled:
 
     def back(self, scores: np.ndarray) -> np.ndarray:
         """X' @ scores."""
-        return (
-            (scores.T @ self.values - np.outer(scores.sum(axis=0), self.means)) * self.factors
-        ).T
+        found = scores.T @ self.values
+        for row, total in zip(found, scores.sum(axis=0), strict=True):
+            row -= total * self.means
+        found *= self.factors
+        return found.T
 
     def columns(self, used: Any) -> Self:
         """Some of the features."""

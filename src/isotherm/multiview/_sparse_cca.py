@@ -144,7 +144,9 @@ class SparseCCA(Canonical):
         self.bound_ = chosen[:, 0] if self.method == "pmd" else None
         self.penalty_ = float(chosen[0, 0]) if self.method == "colar" else None
         cross, starts = _operator(problem, problem.moments.covariances(), lambda: problem.tables, k)
-        weights, objectives, is_done = self._path(cross, starts, chosen, n, self.max_iter, self.tol)
+        weights, objectives, is_done = self._path(
+            cross, starts, chosen, problem, n, self.max_iter, self.tol
+        )
         if not is_done:
             message = f"SparseCCA did not converge in max_iter={self.max_iter} rounds."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -153,7 +155,7 @@ class SparseCCA(Canonical):
 
     def _settings(self, problem: Problem) -> np.ndarray:
         """Views by settings to try, the sparsest first."""
-        roots = np.sqrt([table.shape[1] for table in problem.tables])
+        roots = np.sqrt(problem.widths)
         if self.method == "colar":
             return np.tile(_STRENGTHS if self.penalty == "cv" else [self.penalty], (2, 1))
         if not isinstance(self.bound, str):
@@ -163,12 +165,19 @@ class SparseCCA(Canonical):
         return np.geomspace(1 / roots, np.maximum(0.8, 1 / roots), 10).T
 
     def _path(
-        self, cross: Cross, starts: Weights, settings: np.ndarray, n: int, max_iter: int, tol: float
+        self,
+        cross: Cross,
+        starts: Weights,
+        settings: np.ndarray,
+        problem: Problem,
+        n: int,
+        max_iter: int,
+        tol: float,
     ) -> tuple[Weights, np.ndarray, bool]:
         """Weights with a column for each setting and component, objectives, and convergence."""
         widths, k = [len(own) for own in starts], starts[0].shape[1]
         if self.method == "pmd":
-            limits = np.maximum(settings * np.sqrt(widths)[:, None], 1)
+            limits = np.maximum(settings * np.sqrt(problem.widths)[:, None], 1)
             weights, *rest = decompose(cross, starts, limits, bool(self.positive), max_iter, tol)
             return [own.reshape(len(own), -1) for own in weights], *rest  # type: ignore[return-value]
         if is_small := widths[0] * widths[1] <= _LARGEST_CONVEX:
@@ -192,7 +201,7 @@ class SparseCCA(Canonical):
                 return [table.rows(rows, problem.center) for table in problem.tables]
 
             cross, starts = _operator(problem, moments.covariances(fold), kept, k)
-            return self._path(cross, starts, settings, len(rows), 30, 0.02)[0]
+            return self._path(cross, starts, settings, problem, len(rows), 30, 0.02)[0]
 
         by_fold = list(imap(in_fold, range(len(problem.folds)), "Folds"))
         return problem.held_out(problem.tables, by_fold)
@@ -214,7 +223,7 @@ class SparseCCA(Canonical):
             moments = Moments(moved(coordinates), [], own=problem.needs_own, center=False)
             tables = moved(problem.tables)
             cross, starts = _operator(problem, moments.covariances(), lambda: tables, 1)
-            weights = self._path(cross, starts, settings, n, 3, 0)[0]
+            weights = self._path(cross, starts, settings, problem, n, 3, 0)[0]
             scores = [table.times(own) for table, own in zip(tables, weights, strict=True)]
             return 2 * np.arctanh(agreement(products(scores)).clip(-1 + 1e-12, 1 - 1e-12))
 
