@@ -64,8 +64,9 @@ def cooperative(solver, X, Z, y, agreements, alphas, folds):
 
 
 def mofa(views, n_factors):
-    model, means = entry_point(), [np.nanmean(view, axis=0) for view in views]
+    means = [np.nanmean(view, axis=0) for view in views]
     with contextlib.redirect_stdout(io.StringIO()):
+        model = entry_point()
         model.set_data_options(scale_views=False)
         model.set_data_matrix([[view.copy()] for view in views], ["gaussian"] * len(views))
         model.set_model_options(factors=n_factors)

@@ -170,6 +170,7 @@ def test_selection_finds_the_moved_taxa():
     assert (np.mean(counts, axis=0) >= [9, 0.8]).all()
 
 
+@pytest.mark.filterwarnings("ignore:Missing constructor")
 def test_the_published_diet_study():
     table = rdata.read_rds(published("microbiome/mbtransfer/staxa-diet.rds"))["ms"]
     mirrors = [own.pivot_table("m", "taxon", "multisplit") for _, own in table.groupby("lag")]
@@ -181,7 +182,7 @@ def test_the_published_diet_study():
 def test_the_authors_simulation():
     series = rdata.read_rda(published("microbiome/mbtransfer/sim_ts.rda"))["sim_ts"].series.values()
     counts, time, dose = (
-        np.concatenate([np.transpose(vars(own)[name]) for own in series])
+        np.concatenate([np.asarray(vars(own)[name]).T for own in series])
         for name in ("values", "time", "interventions")
     )
     courses = TimeCourses.from_counts(counts, np.arange(50).repeat(27), time, dose)

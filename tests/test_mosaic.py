@@ -4,10 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import published
 from scipy import linalg
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import cross_val_predict
 
 import isotherm as iso
-from isotherm.multiview import MosaicFactors, Structure, bridge
+from isotherm.multiview import MosaicFactors, Structure, _translation, bridge
 
 
 def planted(n=300, seed=0):
@@ -57,12 +60,13 @@ def test_the_bound_never_falls(prepare, structure):
 
 def test_with_sure_loadings_imputation_is_the_conditional_mean():
     views = holed(planted()[0])
-    model = MosaicFactors().fit(views)
+    model = MosaicFactors(imputation="factors").fit(views)
     for own in model._views.values():
         own.variances[:] = 0
     weights, noise = (pd.concat(own).to_numpy() for own in (model.loadings_, model.noise_sd_))
     covariance = weights @ weights.T + np.diag(noise**2)
-    means = np.hstack([model._expected(m, np.zeros((1, 3)))[0] for m in range(3)])
+    scales = zip(model._scales.values(), model._views.values(), strict=True)
+    means = np.hstack([center + view.shift / factor for (center, factor, _), view in scales])
     found, row = np.hstack(list(model.impute(views).values.values()))[5], np.hstack(views)[5]
     seen = ~np.isnan(row)
     pulls = linalg.solve(covariance[seen][:, seen], (row - means)[seen])
@@ -84,6 +88,26 @@ def test_held_out_imputation_is_honest():
     assert abs(found[3]) < 0.03
     model = MosaicFactors().fit([own[:200] for own in full])
     assert 0.3 < model.score([own[200:] for own in full]) < 0.7
+
+
+def test_a_real_assay_is_imputed_better_than_by_its_mean():
+    views = {
+        name: pd.read_csv(published(f"multiview/breast_tcga/train_{name}.csv"), index_col=0)
+        for name in ("mrna", "protein")
+    }
+    shown = views | {"protein": views["protein"][::2]}
+    found, truth = MosaicFactors().fit(shown).impute(shown), views["protein"][1::2]
+    misses = found.values["protein"][1::2] - truth
+    assert (misses**2).mean().sum() < 0.92 * truth.var().sum()
+    assert (misses / found.sd["protein"][1::2]).std(axis=None) == pytest.approx(1, abs=0.15)
+
+
+def test_the_ridge_leaves_each_sample_out():
+    X, noise = np.random.default_rng(0).normal(size=(2, 30, 8))
+    peer = RidgeCV(_translation._PENALTIES * 30 * X.var(axis=0).mean()).fit(X, X + noise)
+    new, left_out = _translation.ridge(X, X + noise, X[:3] + 1)
+    assert_allclose(new, peer.predict(X[:3] + 1))
+    assert_allclose(left_out, cross_val_predict(Ridge(peer.alpha_), X, X + noise, cv=30))
 
 
 def test_neighbours_lend_what_a_sample_lacks():

@@ -64,7 +64,7 @@ def test_covariates_give_partial_cca():
     assert_allclose(whitened.T @ whitened, residuals[0].T @ residuals[0])
 
 
-@pytest.mark.parametrize("kind", ["time", "space", "subjects"])
+@pytest.mark.parametrize("kind", ["time", "subjects"])
 def test_noise_is_generalised_least_squares(kind):
     rng, structure = np.random.default_rng(0), Structure(**KINDS[kind][1])
     X, y = rng.normal(size=(N, 2)), rng.normal(size=N)
@@ -116,12 +116,22 @@ def test_smoothing_starts_from_maxvar_and_finds_the_smooth_component():
     assert tuned.gamma_ == tuned.tuning_["gamma"][tuned.tuning_["held_out"].idxmax()]
 
 
-def test_large_graphs_are_rotated_in_two_levels(monkeypatch):
+def test_noise_in_space_is_a_brownian_field():
+    X, y = np.hsplit(np.random.default_rng(0).normal(size=(N, 3)), [2])
+    distances, design = spatial.distance.cdist(POINTS, POINTS), np.column_stack([X, np.ones(N)])
+    precision = linalg.inv(np.eye(N) + 2 * (distances.max() - distances) / distances.mean())
+    expected = linalg.solve(design.T @ precision @ design, design.T @ precision @ y)
+    model = StructuredRegression(gamma=6).fit(X, y, Structure(coordinates=POINTS))
+    assert_allclose(model.coef_, expected[:2, 0])
+
+
+@pytest.mark.parametrize("on_graph", [True, False])
+def test_many_samples_are_rotated_in_two_levels(monkeypatch, on_graph):
     monkeypatch.setattr(_modes, "_MOST_EXACT", 30)
     monkeypatch.setattr(_modes, "_PATCH", 20)
-    (basis,), frequencies = Structure(coordinates=POINTS).modes([np.eye(N)])
+    (basis,), spectrum = Structure(coordinates=POINTS).modes([np.eye(N)], on_graph=on_graph)
     assert_allclose(basis @ basis.T, np.eye(N), atol=1e-10)
-    assert_allclose(np.abs(basis[frequencies.argmin()]), N**-0.5)
+    assert_allclose(np.abs(basis[spectrum.precisions(1).argmin()]), N**-0.5)
 
 
 def test_folds_keep_related_samples_together():

@@ -47,6 +47,7 @@ CLASSES = {
     "MMF.Levels": "factor._levels.Levels",
     "Matrix": "core._matrix.Matrix",
     "MedianOfRatios": "counts._transformers.MedianOfRatios",
+    "MosaicFactors.Principal": "multiview._translation.Principal",
     "MosaicFactors": "multiview._mosaic.MosaicFactors",
     "MosaicFactors.Loadings": "multiview._variational.Loadings",
     "Neighbors": "graph._neighbors.Neighbors",

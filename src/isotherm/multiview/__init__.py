@@ -3,7 +3,8 @@
 from isotherm.multiview._bridge import Bridge, bridge
 from isotherm.multiview._cca import CCA
 from isotherm.multiview._cooperative import CooperativeClassifier, CooperativeRegressor
-from isotherm.multiview._mosaic import Imputation, MosaicFactors
+from isotherm.multiview._imputation import Imputation
+from isotherm.multiview._mosaic import MosaicFactors
 from isotherm.multiview._power import Power, power
 from isotherm.multiview._regression import StructuredRegression
 from isotherm.multiview._simulator import Plan, Simulator, Study

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph
-from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 
 from isotherm.core import Matrix, as_matrix, check_integer, check_number, examples, pca, suggest
 from isotherm.inference import terms
 from isotherm.multiview._scaled import Scaled, column_moments
+from isotherm.multiview._translation import ridge
 
 _MOST_SHARED = 1000
 
@@ -75,9 +76,10 @@ def bridge(
             shared = features[source].intersection(features[target], sort=False)
             known = tables[source].values[:, features[source].get_indexer(shared)]
             shared = shared[np.argsort(-column_moments(known.astype(float))[1])[:_MOST_SHARED]]
-            scores[target], quality = _carry(
+            scores[target], left_out = ridge(
                 standard(source, shared), scores[source], standard(target, shared), alpha
             )
+            quality = r2_score(scores[source], left_out, multioutput="variance_weighted")
             report.append((reference, source, target, len(shared), quality))
         stacked = np.vstack([scores[name] for name in names])
         stacked = (stacked - stacked.mean(axis=0)) / np.sqrt(scores[reference].var(axis=0).sum())
@@ -92,14 +94,3 @@ def _features(name: Any, table: Matrix) -> pd.Index:
     if table.column_names is None or not table.column_names.is_unique:
         raise ValueError(f"Data set {name!r} needs a different name for each feature.")
     return table.column_names
-
-
-def _carry(
-    known: np.ndarray, scores: np.ndarray, new: np.ndarray, alpha: Any
-) -> tuple[np.ndarray, float]:
-    size = known.var(axis=0).sum() or 1
-    alphas = size * np.geomspace(1e-6, 1e3, 19) if alpha == "auto" else [max(alpha, 1e-9 * size)]
-    model = RidgeCV(alphas, store_cv_results=True, gcv_mode="svd").fit(known, scores)
-    left = model.cv_results_.reshape(len(known), -1, len(alphas)).sum(axis=(0, 1)).min()
-    carried = model.predict(new).reshape(len(new), -1)
-    return carried, float(1 - left / (len(known) * scores.var(axis=0).sum()))

@@ -20,7 +20,6 @@ from isotherm.core import (
     fix_signs,
     imap,
     panels,
-    top_eigenpairs,
     working,
 )
 from isotherm.multiview._scaled import Covariances, Moments, Scaled, column_moments
@@ -41,16 +40,7 @@ class Reduced:
         (n, width), self.table = table.shape, table
         self.coordinates, self._axes, self._pivots = table, None, None
         if min(n, width) > LARGEST_RANK:
-            start = np.random.default_rng(seed).standard_normal((min(n, width), min(n_pca, 64)))
-            if width <= n:
-                self._axes = top_eigenpairs(
-                    lambda v: table.back(table.times(v)), start, n_pca, 0.02
-                )[1]
-            else:
-                squares, left = top_eigenpairs(
-                    lambda v: table.times(table.back(v)), start, n_pca, 0.02
-                )
-                self._axes = table.back(left / np.sqrt(squares))
+            self._axes = table.principal_axes(n_pca, seed, 0.02)
             self.coordinates = Scaled.plain(table.times(self._axes))
         elif width > n:
             strips = panels(width, max(2**22 // n, 1)) if sparse.issparse(table.values) else []

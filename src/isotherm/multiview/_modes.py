@@ -5,8 +5,10 @@ Laplacian, whatever its spectrum. Changing their signs therefore shuffles it and
 autocorrelation (Wagner and Dray 2015), and weighting them gives generalised least squares.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy import fft, linalg, optimize, sparse
+from scipy import fft, linalg, optimize, sparse, spatial
 from scipy.sparse import csgraph
 
 from isotherm.core import components, imap, members
@@ -78,12 +80,47 @@ def _in_two_levels(values: np.ndarray, links: sparse.csr_array) -> tuple[np.ndar
     return np.vstack([first, *rest]), np.concatenate([lowest, *(part[width:] for part in own)])
 
 
-def likeliest_gamma(tables: list[np.ndarray], design: np.ndarray, frequencies: np.ndarray) -> float:
-    """The γ of the precision I + γL, by restricted likelihood. All rows are modes."""
+def to_field_modes(values: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in the eigenvectors of a Brownian field at these points, and its variances.
+
+    Scattered points are too unevenly spaced for their neighbour graph: its modes stay correlated,
+    and tests at 5% reject 8 to 12%. Lévy's field follows every distance, and has no range to fit.
+    The constant comes last.
+    """
+    if (n := len(points)) > _MOST_EXACT:
+        order = spatial.KDTree(points, leafsize=50).indices
+        parts = np.array_split(order, 2 ** int(np.ceil(np.log2(n / _MOST_EXACT * 2))))
+        rotated, own = zip(
+            *imap(lambda rows: to_field_modes(values[rows], points[rows]), parts), strict=True
+        )
+        centers = np.array([points[rows].mean(axis=0) for rows in parts])
+        means, coarse = to_field_modes(np.array([part[-1] for part in rotated]), centers)
+        variances = np.concatenate([*(part[:-1] for part in own), coarse * n / len(parts)])
+        return np.vstack([*(part[:-1] for part in rotated), means]), variances
+    distances = spatial.distance.cdist(points, points)
+    means = distances.mean(axis=0)
+    variances, vectors = np.linalg.eigh(means + means[:, None] - distances + (means.mean() or 1))
+    return (vectors * np.sign(vectors[:, -1].sum())).T @ values, variances.clip(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """How the modes' precisions follow γ: as I + γL on a graph, or (I + γK)⁻¹ for a field."""
+
+    eigenvalues: np.ndarray
+    is_field: bool = False
+
+    def precisions(self, gamma: float) -> np.ndarray:
+        """One for each mode."""
+        return (1 + gamma * self.eigenvalues) ** (-1 if self.is_field else 1)
+
+
+def likeliest_gamma(tables: list[np.ndarray], design: np.ndarray, spectrum: Spectrum) -> float:
+    """By restricted likelihood. All rows are modes."""
     energies = [np.einsum("ij,ij->i", table, table) for table in tables]
 
     def cost(gamma: float) -> float:
-        weights = 1 + gamma * frequencies
+        weights = spectrum.precisions(gamma)
         roots = np.sqrt(weights)[:, None]
         axes, triangle = np.linalg.qr(design * roots)
         left = [

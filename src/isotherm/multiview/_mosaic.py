@@ -1,7 +1,8 @@
 """Factors of samples that lack whole assays."""
 
 import warnings
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from isotherm.core import (
     RandomState,
     as_seed,
+    check_choice,
     check_integer,
     check_memory,
     check_number,
@@ -21,26 +23,15 @@ from isotherm.core import (
     fix_signs,
     working,
 )
+from isotherm.multiview._imputation import Imputation, completed, from_factors, from_other_views
 from isotherm.multiview._modes import laplacian
 from isotherm.multiview._scaled import Scaled, column_moments
 from isotherm.multiview._structure import Structure, checked_structure
+from isotherm.multiview._translation import Principal
 from isotherm.multiview._variational import Block, Factors, Loadings, Samples, ascend
 from isotherm.multiview._views import ViewEstimator, Views
 
 _GAMMAS = (0.0, 0.1, 1.0, 10.0, 100.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Imputation:
-    """For each view, tables with a row for every sample. They are no data for a hypothesis test.
-
-    `values` are measured where they can be. `sd` is the error to expect of the others, and
-    `is_imputed` says which those are.
-    """
-
-    values: dict[Any, pd.DataFrame]
-    sd: dict[Any, pd.DataFrame]
-    is_imputed: dict[Any, pd.DataFrame]
 
 
 class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -56,6 +47,10 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
         The most factors to find.
     min_variance
         A factor is dropped if it explains less than this share of every view.
+    imputation
+        How a whole missing view is filled in. "regression" learns it from the other views, in the
+        samples that have both. "factors" is the model's own mean, which on real data can be far
+        worse. That also serves for scattered gaps, under 10 such samples, and with a `structure`.
     gamma
         With a `structure`, how much samples borrow from their neighbours: the prior precision is
         I + γL. By default it is the value that best imputes hidden views.
@@ -92,6 +87,7 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
         n_components: int = 15,
         *,
         min_variance: float = 0.005,
+        imputation: str = "regression",
         gamma: Any = "auto",
         max_iter: int = 1000,
         tol: float = 1e-5,
@@ -101,6 +97,7 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
     ) -> None:
         self.n_components = n_components
         self.min_variance = min_variance
+        self.imputation = imputation
         self.gamma = gamma
         self.max_iter = max_iter
         self.tol = tol
@@ -115,6 +112,7 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
         check_number("min_variance", self.min_variance, 0, 1)
         check_number("gamma", self.gamma, also=["auto"])
         check_number("tol", self.tol)
+        check_choice("imputation", self.imputation, ["regression", "factors"])
         with working(self.n_jobs, self.verbose):
             views = Views.of(views)
             self._describe(views)
@@ -169,18 +167,29 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
         return Samples(blocks, len(views), rough)
 
     def _learn(self, views: Views, samples: Samples, squares: list[np.ndarray]) -> None:
-        factors = samples.principal(self.n_components, as_seed(self.random_state))
-        while True:
-            loadings, factors, bounds = ascend(samples, factors, squares, self.max_iter, self.tol)
+        seed = as_seed(self.random_state)
+        factors, tol = samples.principal(self.n_components, seed), 100 * self.tol
+        while True:  # roughly, until the idle factors are gone
+            loadings, factors, bounds = ascend(samples, factors, squares, self.max_iter, tol)
             parts = zip(samples.blocks, loadings, squares, strict=True)
             shares = np.transpose([_explained(factors, *part) for part in parts])
             order = np.argsort(-shares.sum(axis=1), kind="stable")
             kept = order[shares.max(axis=1)[order] >= max(self.min_variance, 1e-6)]
             kept = kept if len(kept) else order[:1]
             if len(kept) == len(order):
-                break
+                if tol == self.tol:
+                    break
+                tol = self.tol
             narrow = factors.covariances[:, kept][:, :, kept]
             factors = Factors(factors.means[:, kept], narrow, factors.kinds)
+        self._principal = {
+            name: Principal.of(
+                completed(block, view, factors.means), block.rows, own / block.counts, seed
+            )
+            for name, block, view, own in zip(
+                views.tables, samples.blocks, loadings, squares, strict=True
+            )
+        }
         if len(bounds) == self.max_iter:
             message = f"MosaicFactors did not converge in max_iter={self.max_iter} rounds."
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -205,14 +214,12 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
         shares = self.variance_explained_.clip(0).sum(axis=1)
         return views.label(means * np.sqrt(shares.to_numpy()), shares.index)
 
-    def _infer(self, views: Views, structure: Structure | None) -> Factors:
-        with working(self.n_jobs, self.verbose):
-            return self._samples(views, structure).infer([self._views[k] for k in views.tables])
-
     def transform(self, views: Any, *, structure: Structure | None = None) -> Any:
         """The joint embedding of samples that have any of the views."""
         views = self._new_views(views)
-        return self._embed(views, self._infer(views, structure).means)
+        with working(self.n_jobs, self.verbose):
+            factors = self._samples(views, structure).infer([self._views[k] for k in views.tables])
+        return self._embed(views, factors.means)
 
     def fit_transform(
         self, views: Any, y: Any = None, *, structure: Structure | None = None
@@ -220,36 +227,54 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
         """Fit, and return `embedding_`."""
         return self.fit(views, structure=structure).embedding_
 
-    def _expected(self, name: Any, means: np.ndarray) -> np.ndarray:
-        (center, factor, used), view = self._scales[name], self._views[name]
-        values = np.tile(center, (len(means), 1))
-        values[:, used] += (means @ view.weights.T + view.shift) / factor
-        return values
+    def _guesses(
+        self, views: Views, structure: Structure | None, names: Iterable[Any]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The expected values of these views in every sample, and their standard deviations."""
+        samples, new = self._samples(views, structure), {}
+        factors = samples.infer([self._views[name] for name in views.tables])
+        for name, block in zip(views.tables, samples.blocks, strict=True):
+            scores = completed(block, self._views[name], factors.means).times(
+                self._principal[name].axes
+            )
+            new[name] = replace(self._principal[name], rows=block.rows, scores=scores)
+        for name in names:
+            expected, variances = from_factors(self._views[name], factors)
+            if self.imputation == "regression" and samples.rough is None:
+                from_other_views(name, self._principal, new, expected, variances)
+            center, factor, used = self._scales[name]
+            values, sd = np.tile(center, (len(views), 1)), np.zeros((len(views), len(used)))
+            values[:, used] += expected / factor
+            sd[:, used] = np.sqrt(variances) / factor
+            yield values, sd
 
     def impute(self, views: Any, *, structure: Structure | None = None) -> Imputation:
         """Every view for every sample, as dense tables."""
-        views = self._new_views(views)
+        views, result = self._new_views(views), Imputation({}, {}, {})
         n, width = len(views), sum(map(len, self.features_.values()))
         check_memory(26 * n * width, f"Imputing {n:,} x {width:,} values", "Pass fewer samples.")
-        factors, result = self._infer(views, structure), Imputation({}, {}, {})
-        z, spreads = factors.means, factors.covariances[factors.kinds].reshape(n, -1)
-        moments = (z[:, :, None] * z[:, None]).reshape(n, -1) + spreads
-        for name, view in self._views.items():
-            values, (_, factor, used) = self._expected(name, z), self._scales[name]
-            is_imputed, sd, count = np.ones(values.shape, bool), np.zeros(values.shape), used.sum()
-            squares = (view.weights[:, :, None] * view.weights[:, None]).reshape(count, -1)
-            variances = spreads @ squares.T + moments @ view.covariances().reshape(count, -1).T
-            sd[:, used] = np.sqrt(variances + 1 / view.precisions) / factor
+        with working(self.n_jobs, self.verbose):
+            guesses = list(self._guesses(views, structure, self.features_))
+        for name, (values, sd) in zip(self.features_, guesses, strict=True):
+            is_imputed = np.ones(values.shape, bool)
             if name in views.tables:
                 rows, gaps = views.rows[name], views.gaps[name]
                 is_imputed[rows] = False if gaps is None else gaps
                 values[rows] = np.where(
                     is_imputed[rows], values[rows], views.tables[name].to_array()
                 )
-            parts = values, sd * is_imputed, is_imputed
-            for found, own in zip(vars(result).values(), parts, strict=True):
-                found[name] = pd.DataFrame(own, views.index, self.features_[name])
+            sd *= is_imputed
+            for found, own in zip(vars(result).values(), (values, sd, is_imputed), strict=True):
+                found[name] = pd.DataFrame(own, views.index, self.features_[name], copy=False)
         return result
+
+    def _misses(self, views: Views, name: Any, guess: np.ndarray, rows: Any) -> list[float]:
+        """The squared error of a guess, and of the means, in some rows of a view."""
+        truth, gaps = Scaled.plain(views.tables[name].values).dense(rows), views.gaps[name]
+        return [
+            ((truth - own) ** 2).sum(where=gaps is None or ~gaps[rows])
+            for own in (guess[views.rows[name][rows]], self._scales[name][0])
+        ]
 
     def held_out(
         self, views: Any, *, structure: Structure | None = None, n_folds: int = 5
@@ -271,29 +296,21 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
                 counts[rows[hidden[name]]] -= 1
                 shown.keep(name, np.flatnonzero(~hidden[name]))
             model = clone(self).fit(shown, structure=structure)
-            for m, (name, is_hidden) in enumerate(hidden.items()):
-                truth = Scaled.plain(views.tables[name].values).dense(is_hidden)
-                guess = model._expected(
-                    name, model.factors_.to_numpy()[views.rows[name][is_hidden]]
-                )
-                gaps = views.gaps[name]
-                for i, own in enumerate((guess, model._scales[name][0])):
-                    left[i, m] += ((truth - own) ** 2).sum(where=gaps is None or ~gaps[is_hidden])
+            for m, (name, (guess, _)) in enumerate(
+                zip(hidden, model._guesses(shown, structure, hidden), strict=True)
+            ):
+                left[:, m] += model._misses(views, name, guess, hidden[name])
         with np.errstate(invalid="ignore"):
             return pd.Series(1 - left[0] / left[1], list(views.tables), name="held-out R²")
 
     def score(self, views: Any, y: Any = None) -> float:
         """The mean R² of imputing each view of these samples from their others."""
         views, found = self._new_views(views), []
-        for name, table in views.tables.items():
+        for name in views.tables:
             others = views[:]
             others.keep(name, np.arange(0))
-            guess = self._expected(name, self._infer(others, None).means[views.rows[name]])
-            truth, gaps = table.to_array(), views.gaps[name]
-            left, whole = (
-                ((truth - own) ** 2).sum(where=gaps is None or ~gaps)
-                for own in (guess, self._scales[name][0])
-            )
+            guess, _ = next(self._guesses(others, None, [name]))
+            left, whole = self._misses(views, name, guess, slice(None))
             found += [1 - left / whole] if whole else []
         return float(np.mean(found))
 

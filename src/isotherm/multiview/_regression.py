@@ -10,7 +10,7 @@ from sklearn.base import RegressorMixin
 from isotherm.core import Estimator, as_columns, check_choice, check_number
 from isotherm.graph import solver
 from isotherm.inference import terms
-from isotherm.multiview._modes import laplacian, likeliest_gamma
+from isotherm.multiview._modes import Spectrum, laplacian, likeliest_gamma
 from isotherm.multiview._structure import Structure, checked_structure
 from isotherm.signals import harmonic
 
@@ -22,7 +22,8 @@ class StructuredRegression(RegressorMixin, Estimator):
     ----------
     dependence
         "noise" is generalised least squares, with the precision I + γL for the Laplacian L of the
-        samples' links. That is nearly AR(1) in time, and a random intercept for subjects.
+        samples' links. That is nearly AR(1) in time, and a random intercept for subjects. In
+        space, the covariance is I + γK for a Brownian field K.
         "signal" gives each sample an effect a, at the cost γa'La (network cohesion; Li, Levina and
         Zhu 2019), which also serves to predict its neighbours.
     gamma
@@ -70,12 +71,10 @@ class StructuredRegression(RegressorMixin, Estimator):
                 f"{n:,} samples cannot tell {width:,} features apart from each other and from the "
                 "intercept and any nuisance. Drop some, or use CooperativeRegressor."
             )
-        rows, frequencies = [design, (target - target.mean())[:, None]], None
+        rows, spectrum = [design, (target - target.mean())[:, None]], None
         if structure is not None:
-            rows, frequencies = structure.modes(rows)
-        weights = self._weights(
-            rows[0], rows[1], np.zeros(n) if frequencies is None else frequencies
-        )
+            rows, spectrum = structure.modes(rows, on_graph=is_signal)
+        weights = self._weights(rows[0], rows[1], spectrum or Spectrum(np.zeros(n)))
         fitted, errors, _ = _weighted(rows[0], rows[1], weights)
         spreads = values.std(axis=0)
         self.coef_, df = fitted[:width] / spreads, n - design.shape[1]
@@ -93,13 +92,13 @@ class StructuredRegression(RegressorMixin, Estimator):
         self._set_features(matrix.column_names, width)
         return self
 
-    def _weights(self, design: np.ndarray, y: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    def _weights(self, design: np.ndarray, y: np.ndarray, spectrum: Spectrum) -> np.ndarray:
         if self.dependence == "noise":
             is_chosen = self.gamma == "auto"
-            self.gamma_ = likeliest_gamma([y], design, frequencies) if is_chosen else self.gamma
-            return 1 + self.gamma_ * frequencies
+            self.gamma_ = likeliest_gamma([y], design, spectrum) if is_chosen else self.gamma
+            return spectrum.precisions(self.gamma_)
         gammas = np.geomspace(0.1, 1e4, 16) if self.gamma == "auto" else [self.gamma]
-        weights = [gamma * frequencies / (1 + gamma * frequencies) for gamma in gammas]
+        weights = [1 - 1 / spectrum.precisions(gamma) for gamma in gammas]
         best = int(np.argmin([_weighted(design, y, own)[2] for own in weights]))
         self.gamma_ = float(gammas[best])
         return weights[best]

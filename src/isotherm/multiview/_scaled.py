@@ -7,7 +7,15 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from isotherm.core import Matrix, blocks, check_memory, compiled, imap, sparse_product
+from isotherm.core import (
+    Matrix,
+    blocks,
+    check_memory,
+    compiled,
+    imap,
+    sparse_product,
+    top_eigenpairs,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +72,16 @@ class Scaled:
             row -= total * self.means
         found *= self.factors
         return found.T
+
+    def principal_axes(self, k: int, seed: int, tol: float) -> np.ndarray:
+        """Up to k, found on the shorter side."""
+        side = min(self.shape)
+        start = np.random.default_rng(seed).standard_normal((side, min(k, side, 64)))
+        if side == self.shape[1]:
+            return top_eigenpairs(lambda v: self.back(self.times(v)), start, k, tol)[1]
+        squares, left = top_eigenpairs(lambda v: self.times(self.back(v)), start, k, tol)
+        is_real = squares > 1e-12 * squares[0]
+        return self.back(left[:, is_real] / np.sqrt(squares[is_real]))
 
     def columns(self, used: Any) -> Self:
         """Some of the features."""

@@ -21,7 +21,14 @@ from isotherm.core import (
 )
 from isotherm.graph import Graph, nearest_neighbors
 from isotherm.inference import terms
-from isotherm.multiview._modes import likeliest_gamma, patches, to_modes, without
+from isotherm.multiview._modes import (
+    Spectrum,
+    likeliest_gamma,
+    patches,
+    to_field_modes,
+    to_modes,
+    without,
+)
 from isotherm.multiview._views import Views, chosen_rows
 
 Fold = tuple[np.ndarray, np.ndarray]
@@ -50,7 +57,8 @@ class Structure:
     time
         Numbers or dates. Consecutive samples are linked, the more weakly the longer the gap.
     coordinates, knn
-        Positions in space, and how many neighbours each is linked to.
+        Positions in space, and how many neighbours each is linked to. With no other links, noise is
+        taken to be a Brownian field plus an independent part.
     graph
         A `Graph`, or a matrix of links such as a social network.
     n_splits, buffer
@@ -128,6 +136,9 @@ class Structure:
         """A number for each sample's subject or batch."""
         return terms.row_codes(self._parts[kind]) if kind in self._parts else None
 
+    def _points(self) -> np.ndarray:
+        return as_columns(self._parts["coordinates"], "coordinates").to_array().astype(float)
+
     def links(self) -> sparse.csr_array | None:
         """Links in time, space and the graph, with a mean degree of 1."""
         subjects, found = self.codes("subjects"), []
@@ -135,8 +146,7 @@ class Structure:
         if "time" in self._parts:
             found.append(_chains(terms.as_times(self._parts["time"].iloc[:, 0]), groups))
         if "coordinates" in self._parts:
-            points = as_columns(self._parts["coordinates"], "coordinates").to_array()
-            found.append(_neighbors(points, groups, self.knn))
+            found.append(_neighbors(self._points(), groups, self.knn))
         if self._network is not None:
             if np.not_equal(*(groups[ends] for ends in self._network.nonzero())).any():
                 raise ValueError("The graph links different subjects. Give it without subjects.")
@@ -156,25 +166,36 @@ class Structure:
             )
         return terms.with_intercept(axes)
 
-    def modes(self, tables: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray | None]:
-        """The tables rotated into modes, and their frequencies; None if samples are not linked."""
-        links, groups = self.links(), self.codes("subjects")
-        if groups is None:
-            if links is None:
-                return tables, None
-            groups = components(links)
-        rotated, frequencies = to_modes(np.hstack(tables), links, groups)
-        return np.hsplit(rotated, np.cumsum([own.shape[1] for own in tables])[:-1]), frequencies
+    def modes(
+        self, tables: list[np.ndarray], *, on_graph: bool = False
+    ) -> tuple[list[np.ndarray], Spectrum | None]:
+        """The tables rotated into modes, and their spectrum; None if samples are not linked."""
+        values, groups = np.hstack(tables), self.codes("subjects")
+        is_linked = on_graph or "time" in self._parts or self._network is not None
+        if "coordinates" in self._parts and not is_linked:
+            rotated, variances, points = np.empty(values.shape), np.empty(len(self)), self._points()
+            for rows in members(np.zeros(len(self), int) if groups is None else groups):
+                rotated[rows], variances[rows] = to_field_modes(values[rows], points[rows])
+            spectrum = Spectrum(variances / variances.mean(), is_field=True)
+        else:
+            links = self.links()
+            if groups is None:
+                if links is None:
+                    return tables, None
+                groups = components(links)
+            rotated, frequencies = to_modes(values, links, groups)
+            spectrum = Spectrum(frequencies)
+        return np.hsplit(rotated, np.cumsum([own.shape[1] for own in tables])[:-1]), spectrum
 
     def independent(self, tables: list[np.ndarray], gamma: Any = "auto") -> Independent:
-        """Whiten the rows by the precision I + γL, and take the nuisance out."""
-        (design, *tables), frequencies = self.modes([self.nuisance(), *tables])
+        """Whiten the rows, and take the nuisance out."""
+        (design, *tables), spectrum = self.modes([self.nuisance(), *tables])
         roots = np.ones((len(self), 1))
-        if frequencies is not None:
-            gamma = likeliest_gamma(tables, design, frequencies) if gamma == "auto" else gamma
-            roots = np.sqrt(1 + gamma * frequencies)[:, None]
+        if spectrum is not None:
+            gamma = likeliest_gamma(tables, design, spectrum) if gamma == "auto" else gamma
+            roots = np.sqrt(spectrum.precisions(gamma))[:, None]
         found, kept = zip(*(without(own * roots, design * roots) for own in tables), strict=True)
-        if frequencies is not None:
+        if spectrum is not None:
             return Independent(list(found), Shuffles(np.arange(len(kept[0])), flips=True), gamma)
         batches = self.codes("batches")
         blocks = 0 * kept[0] if batches is None else batches[kept[0]]

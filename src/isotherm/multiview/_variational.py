@@ -1,7 +1,7 @@
 """Variational Bayes for group factor analysis (Klami et al. 2015), on the values that were seen."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import optimize, sparse
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import gammaln
 
-from isotherm.core import compiled, progress, top_eigenpairs
+from isotherm.core import compiled, imap, progress, top_eigenpairs, working
 from isotherm.multiview._scaled import Scaled
 
 _VAGUE = 1e-3
@@ -173,7 +173,7 @@ def ascend(
     for _ in progress(range(max_iter), "Rounds"):
         factors = replace(factors, means=factors.means - factors.means.mean(axis=0))
         parts = zip(blocks, views, squares, relevances, strict=True)
-        updated, gains = zip(*(_update(factors, *part) for part in parts), strict=True)
+        updated, gains = zip(*imap(partial(_update, factors), list(parts)), strict=True)
         moments = np.array([view.second_moment(np.ones(len(view.shift))) for view in updated])
         turn, gain = _best_turn(samples.spread(factors), moments, widths, samples.n)
         views = [replace(v, weights=v.weights @ turn, axes=turn.T @ v.axes) for v in updated]
@@ -194,9 +194,10 @@ def _evidence(counts: Any, squares: np.ndarray) -> float:
 
 
 def _update(
-    factors: Factors, block: Block, view: Loadings, squares: np.ndarray, relevances: np.ndarray
+    factors: Factors, state: tuple[Block, Loadings, np.ndarray, np.ndarray]
 ) -> tuple[Loadings, float]:
     """A view's means, weights and noise, and their part of the bound."""
+    block, view, squares, relevances = state
     z, counts, k = factors.means[block.rows], block.counts, len(relevances)
     if block.seen is None:
         moments = (z.T @ z + factors.uncertainty(block.rows))[None]
@@ -247,7 +248,8 @@ def _best_turn(
             (images * relevances[:, None]).sum(axis=0) - slope
         ).ravel() * _STRIDE / size
 
-    best = optimize.minimize(
-        cost, np.zeros(k * k), jac=True, method="L-BFGS-B", options={"maxiter": 20}
-    )
+    with working(1):  # SciPy's BLAS threads would spin against NumPy's
+        best = optimize.minimize(
+            cost, np.zeros(k * k), jac=True, method="L-BFGS-B", options={"maxiter": 20}
+        )
     return np.eye(k) + _STRIDE * best.x.reshape(k, k), -best.fun * size
