@@ -187,7 +187,6 @@ def test_the_authors_simulation():
     )
     courses = TimeCourses.from_counts(counts, np.arange(50).repeat(27), time, dose)
     found = select_features(courses, horizon=1, n_splits=10).selected.index.unique("feature")
-    print(found)
     assert (found < 10).sum() >= 4
     assert (found >= 10).mean() <= 0.2
 

@@ -95,11 +95,14 @@ def test_a_real_assay_is_imputed_better_than_by_its_mean():
         name: pd.read_csv(published(f"multiview/breast_tcga/train_{name}.csv"), index_col=0)
         for name in ("mrna", "protein")
     }
-    shown = views | {"protein": views["protein"][::2]}
-    found, truth = MosaicFactors().fit(shown).impute(shown), views["protein"][1::2]
-    misses = found.values["protein"][1::2] - truth
-    assert (misses**2).mean().sum() < 0.92 * truth.var().sum()
-    assert (misses / found.sd["protein"][1::2]).std(axis=None) == pytest.approx(1, abs=0.15)
+    truth, standard = views["protein"], []
+    for half in (0, 1):  # one half has the outliers, so errors are pooled over both
+        shown = views | {"protein": truth[half::2]}
+        found = MosaicFactors().fit(shown).impute(shown)
+        misses = (found.values["protein"] - truth).drop(shown["protein"].index)
+        assert (misses**2).mean().sum() < 0.92 * truth.loc[misses.index].var().sum()
+        standard.append(misses / found.sd["protein"].loc[misses.index])
+    assert np.std(standard) == pytest.approx(1, abs=0.15)
 
 
 def test_the_ridge_leaves_each_sample_out():

@@ -11,7 +11,7 @@ from scipy import sparse, stats
 from isotherm.core import Shuffles, as_matrix
 from isotherm.inference import permutation_test
 from isotherm.inference._linear_model import linear_model
-from isotherm.inference._max_statistic import Plan
+from isotherm.inference._max_statistic import Null, Plan
 
 RNG = np.random.default_rng(0)
 Y, Z, GROUP = RNG.normal(size=(40, 60)), RNG.normal(size=(40, 2)), np.arange(40) % 2
@@ -93,6 +93,18 @@ def test_the_family_wise_error_is_held(name):
     pvalues = np.array([least(seed) for seed in range(200)])
     assert 0.01 <= np.mean(pvalues <= 0.05) <= 0.1
     assert pvalues.mean() == pytest.approx(0.5, abs=0.07)
+
+
+@pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
+@pytest.mark.parametrize(("n", "width"), [(7, 1), (18, 64), (37, 150)])
+def test_tables_of_sums_give_the_null_of_products(n, width, alternative, monkeypatch):
+    values = np.random.default_rng(n).exponential(size=(n, width))
+    options = {"x": np.arange(n) < n // 3, "scheme": "permute", "alternative": alternative}
+    products = permutation_test(values, n_permutations=2700, uncorrected=True, **options)
+    monkeypatch.delattr(Null, "batch")
+    tables = permutation_test(values, n_permutations=2700, **options)
+    assert_allclose(tables.null, products.null, rtol=1e-4, atol=1e-5)
+    assert_allclose(tables.pvalue, products.pvalue, atol=1e-3)
 
 
 def test_the_named_tests_are_scipys():

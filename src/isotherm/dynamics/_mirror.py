@@ -156,7 +156,7 @@ def select_mirrors(mirrors: Any, q: float, offset: int = 1) -> tuple[np.ndarray,
     """Inclusion rates and the selection, for mirror statistics of features by splits.
 
     A split's threshold is the least t with (offset + #{M ≤ -t}) / #{M ≥ t} ≤ q. An `offset` of 0
-    is the published rule, which makes a discovery in most data without any effect.
+    gives the published rule, with < q, which makes a discovery in most data without any effect.
 
     Examples
     --------
@@ -167,11 +167,10 @@ def select_mirrors(mirrors: Any, q: float, offset: int = 1) -> tuple[np.ndarray,
     rates = np.zeros(len(mirrors))
     for own in mirrors.T:
         ordered, cuts = np.sort(own), np.unique(np.abs(own[own != 0]))
-        above, below = (
-            len(own) - np.searchsorted(ordered, cuts),
-            np.searchsorted(ordered, -cuts, "right"),
-        )
-        if len(good := cuts[(offset + below <= q * above) & (above > 0)]):
+        above = len(own) - np.searchsorted(ordered, cuts)
+        below = np.searchsorted(ordered, -cuts, "right")
+        is_within = offset + below <= q * above if offset else below < q * above
+        if len(good := cuts[is_within & (above > 0)]):
             rates += (own >= good[0]) / (own >= good[0]).sum() / mirrors.shape[1]
     ordered = np.sort(rates)
     within = ordered[np.cumsum(ordered) <= q]

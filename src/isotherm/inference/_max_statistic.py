@@ -22,9 +22,11 @@ from isotherm.core import (
 )
 from isotherm.inference._linear_model import LinearModel
 from isotherm.inference._scores import COSETS, SLOTS, fold, walsh_products, welch_products
+from isotherm.inference._subsets import MOST_SUBJECTS, largest_sums
 
 _BATCH, _TILE_ENTRIES = 256, 2**17  # a tile stays in the second-level cache
 _SPARSE_WINS, _WALSH_WINS = 0.15, 32  # share of non-zeros; blocks to flip
+_TABLE_BATCHES = 10  # that share one set of tables
 _TIE = 1e-5  # single precision can put a tie just below
 
 
@@ -156,12 +158,30 @@ class Null:
 
     def run(self) -> tuple[np.ndarray, np.ndarray]:
         """Each shuffle's largest score; and `fold`'s counts for each feature."""
-        tasks = [Deferred(partial(tuple, [batch])) for batch in self.plan.batches()]
+        batches, is_tabled = self.plan.batches(), self._is_tabled()
+        work: Any = self.tabled if is_tabled else self.batch
+        runs = [batches[span] for span in panels(len(batches), _TABLE_BATCHES if is_tabled else 1)]
+        tasks = [Deferred(partial(tuple, run)) for run in runs]
         maxima, counts = [], np.zeros((len(self.bars), 2), int)
-        for own, reached in evaluate(self.batch, tasks, current_client(), "Shuffles"):
+        for own, reached in evaluate(work, tasks, current_client(), "Shuffles"):
             maxima.append(own)
             counts += reached
         return np.concatenate(maxima), counts
+
+    def _is_tabled(self) -> bool:
+        """Whether only the maxima are needed, of two groups' gaps in centred features."""
+        model = self.plan.model
+        is_plain = not (model.is_welch or model.shuffles.flips or model.absorbed is None)
+        is_small = len(model.effect) <= MOST_SUBJECTS and not sparse.issparse(self.values)
+        is_one_column = model.columns.shape[1] == 1 and not len(self.bars)
+        n_levels = len(np.unique(model.effect.round(10)))
+        return is_plain and is_small and is_one_column and n_levels == 2
+
+    def tabled(self, *batches: slice) -> tuple[np.ndarray, np.ndarray]:
+        """`batch`, by sums over the group with the positive weight."""
+        weights = np.hstack([self.plan.weights(batch)[0] for batch in batches]).T
+        found = np.ptp(weights) * largest_sums(self.values, weights > 0, self.is_two_sided)
+        return found * np.abs(found), np.zeros((0, 2), int)
 
     def batch(self, batch: slice) -> tuple[np.ndarray, np.ndarray]:
         """`run` for some of the shuffles."""

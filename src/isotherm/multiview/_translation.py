@@ -59,23 +59,20 @@ def ridge(
     size = squares.mean() or 1
     penalties = _PENALTIES * size if alpha == "auto" else [max(alpha, 1e-10 * size)]
     best = min(penalties, key=lambda own: (misses(own) ** 2).sum())
-    return (new - center) @ axes @ (pulls / (squares + best)[:, None]) + level, targets - misses(
-        best
-    )
+    slopes = axes @ (pulls / (squares + best)[:, None])
+    return (new - center) @ slopes + level, targets - misses(best)
 
 
 def translate(
     sources: list[Principal], new: list[np.ndarray], target: Principal
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """The target's values for samples with these `new` scores, and each feature's variance of error.
+    """The target's values for samples with these `new` scores, and each feature's error variance.
 
     Each source alone has the most samples to learn from, and all together see the most; their
     predictions are stacked. None if too few samples link them to the target.
     """
-    tries = []
-    for used in [[m] for m in range(len(sources))] + [list(range(len(sources)))] * (
-        len(sources) > 1
-    ):
+    tries, every = [], list(range(len(sources)))
+    for used in [[m] for m in every] + [every] * (len(every) > 1):
         rows = reduce(np.intersect1d, [sources[m].rows for m in used], target.rows)
         if len(rows) >= FEWEST_LINKS:
             sizes = [np.sqrt(sources[m].scores.var(axis=0).sum()) for m in used]
