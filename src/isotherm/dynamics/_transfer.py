@@ -232,6 +232,10 @@ class TransferFunction(BaseEstimator):
             windows = windows.after(values)
         return np.stack(steps, axis=1)
 
+    def _possible(self, values: np.ndarray) -> np.ndarray:
+        """Abundances, which have been zero and never less, are not forecast below zero."""
+        return values.clip(0) if self._seen[0].min() == 0 else values
+
     def _matched(self, courses: TimeCourses) -> TimeCourses:
         check_is_fitted(self)
         return checked(courses).like(self.features_, self.interventions_, self._covariates)
@@ -260,7 +264,7 @@ class TransferFunction(BaseEstimator):
         windows, times = self._windows(courses, starts, horizon)
         ahead = courses.as_given((times[:, None] + self.step_ * np.arange(1, horizon + 1)).ravel())
         index = pd.MultiIndex.from_arrays([courses.subjects.repeat(horizon), ahead])
-        values = self.run(windows).reshape(len(index), -1)
+        values = self._possible(self.run(windows)).reshape(len(index), -1)
         return pd.DataFrame(values, index.set_names(["subject", "time"]), self.features_)
 
     def scenario(self, levels: Mapping[Any, Any], horizon: int) -> np.ndarray:
@@ -364,8 +368,8 @@ class TransferFunction(BaseEstimator):
         for name, own in zip(courses.subjects, courses.courses, strict=True):
             if not len(starts := own.starts() if has_starts else own.times[:-1]):
                 continue
-            forecasts, lasts = self.run(self.grid.windows(own, starts, horizon)), own.at(starts)
-            for start, last, ahead in zip(starts, lasts, forecasts, strict=True):
+            forecasts = self._possible(self.run(self.grid.windows(own, starts, horizon)))
+            for start, last, ahead in zip(starts, own.at(starts), forecasts, strict=True):
                 steps = np.rint((own.times - start) / self.step_).astype(int)
                 for i in np.flatnonzero((steps >= 1) & (steps <= horizon)):
                     misses = np.abs([ahead[steps[i] - 1], last] - own.values[i]).mean(axis=1)

@@ -43,8 +43,8 @@ class Reduced:
             self._axes = table.principal_axes(n_pca, seed, 0.02)
             self.coordinates = Scaled.plain(table.times(self._axes))
         elif width > n:
-            strips = panels(width, max(2**22 // n, 1)) if sparse.issparse(table.values) else []
-            dense = (own.dense() for own in list(map(table.columns, strips)) or [table])
+            strips = panels(width, max(2**22 // n if sparse.issparse(table.values) else 512, 1))
+            dense = (table.columns(strip).dense() for strip in strips)
             inner: Any = sum(own @ own.T for own in dense)
             lower, order, rank, _ = linalg.lapack.dpstrf(inner, 1e-11 * inner.max(), lower=True)
             lower = np.tril(lower[:, :rank])
@@ -196,7 +196,7 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
             raise ValueError("Give both tables in one list: fit([X, Y]).")
         with working(self.n_jobs, self.verbose):
             views = Views.of(views)
-            tables = [Scaled.of(own.values, scale=self.scale) for own in views.complete()]
+            tables = [Scaled.of(own, scale=self.scale) for own in views.complete()]
             k = self._check_sizes(views, tables)
             structure = checked_structure(structure, len(views), views.samples)
             problem = self._problem(tables, structure, as_seed(self.random_state))

@@ -86,7 +86,7 @@ class _Cooperative(ViewEstimator):
         self._check()
         with working(self.n_jobs, self.verbose):
             views = Views.of(views)
-            tables = [Scaled.of(own.values, ddof=0) for own in views.complete()]
+            tables = [Scaled.of(own, ddof=0) for own in views.complete()]
             (targets, classes), n = self._targets(y, views), len(views)
             structure = checked_structure(structure, n, views.samples)
             free = np.ones((n, 1)) if structure is None else structure.nuisance()

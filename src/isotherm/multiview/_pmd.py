@@ -97,4 +97,5 @@ def bounded(pull: np.ndarray, limit: float, positive: bool, out: np.ndarray) -> 
         if not (count > limit**2 and low <= cut <= high and cut < largest):
             cut, last = (low + high) / 2, -1.0
     for j in range(len(out)):
-        out[j] = np.copysign(max(out[j] - cut, 0.0), pull[j]) / length if length else 0.0
+        excess = out[j] - cut  # at a limit of 1, rounding alone lifts the runner-up above the cut
+        out[j] = np.copysign(excess, pull[j]) / length if excess > 1e-9 * length > 0 else 0.0

@@ -177,7 +177,7 @@ def _summary(successes: np.ndarray, false_shares: np.ndarray) -> dict[str, float
     mean, n = successes.mean(), len(successes)
     margin = 1.96 * successes.std(ddof=1) / np.sqrt(n)
     lower, upper = np.clip([mean - margin, mean + margin], 0, 1)
-    if np.isin(successes, [0, 1]).all():
+    if np.isnan(false_shares).all():  # each run succeeded or failed
         lower, upper = stats.binomtest(int(successes.sum()), n).proportion_ci(method="wilson")
     false = {"fdr": false_shares.mean(), "fdr_se": false_shares.std(ddof=1) / np.sqrt(n)}
     return {"power": mean, "lower": lower, "upper": upper, **false}

@@ -25,14 +25,20 @@ class Scaled:
     values: Any
     means: np.ndarray
     factors: np.ndarray
+    is_standard: bool = False
 
     @classmethod
     def of(cls, values: Any, *, scale: bool = True, ddof: int = 1) -> Self:
-        """With mean 0 and, if `scale`, variance 1."""
-        means, variances = column_moments(values := _in_doubles(values))
+        """With mean 0 and, if `scale`, variance 1. A `Matrix` lends the moments that it knows."""
+        known = values.summary if isinstance(values, Matrix) else None
+        values = _in_doubles(values if known is None else values.values)
+        if known is not None and (known.means**2 < 1e3 * known.variances).all():  # or digits cancel
+            means, variances = known.means, known.variances
+        else:
+            means, variances = column_moments(values)
         n = values.shape[0]
         spreads = np.sqrt(variances * n / max(n - ddof, 1)) if scale else 1.0
-        return cls(values, means, 1 / np.where(variances > 0, spreads, np.inf))
+        return cls(values, means, 1 / np.where(variances > 0, spreads, np.inf), scale)
 
     @classmethod
     def plain(cls, values: np.ndarray) -> Self:
@@ -87,15 +93,15 @@ class Scaled:
         """Some of the features."""
         return type(self)(self.values[:, used], self.means[used], self.factors[used])
 
-    def dense(self, rows: Any = slice(None)) -> np.ndarray:
+    def dense(self, rows: Any = slice(None), dtype: Any = float) -> np.ndarray:
         """Some rows, written out."""
         rows = np.arange(self.shape[0])[rows]
         size = f"A dense {len(rows):,} x {self.shape[1]:,} view"
         if len(rows) * self.shape[1] > 2**25:
             check_memory(8 * len(rows) * self.shape[1], size, "Keep fewer features.")
         if sparse.issparse(self.values):
-            return (self.values[rows].toarray() - self.means) * self.factors
-        out = np.empty((len(rows), self.shape[1]))
+            return ((self.values[rows].toarray() - self.means) * self.factors).astype(dtype)
+        out = np.empty((len(rows), self.shape[1]), dtype)
         _gather(np.ascontiguousarray(self.values), rows, self.means, self.factors, out)
         return out
 
@@ -139,6 +145,7 @@ def _gather(
             own[j] = (row[j] - means[j]) * factors[j]
 
 
+_LARGE = 10**9
 Covariances = dict[tuple[int, int], np.ndarray]
 
 
@@ -146,6 +153,7 @@ class Moments:
     """Products of tables, summed over parts of the rows so that each fold costs a subtraction.
 
     `parts` are the rows that folds leave out. Without `own`, only different tables are multiplied.
+    Nothing then inverts the products, so large ones are made in single precision.
     """
 
     def __init__(
@@ -154,6 +162,9 @@ class Moments:
         self._tables, self._center, self._n = tables, center, tables[0].shape[0]
         pairs = combinations_with_replacement if own else combinations
         self._pairs = list(pairs(range(len(tables)), 2))
+        size = self._n * sum(tables[a].shape[1] * tables[b].shape[1] for a, b in self._pairs)
+        is_large = size > _LARGE and all(table.is_standard for table in tables)
+        self._dtype = np.float32 if is_large and not own else float
         every = np.concatenate([np.arange(0), *parts])
         if len(np.unique(every)) < len(every):
             self._parts, self._total = list(map(self._sum, parts)), self._sum(np.arange(self._n))
@@ -164,9 +175,10 @@ class Moments:
 
     def _sum(self, rows: np.ndarray) -> dict[Any, Any]:
         def products(span: slice) -> dict[Any, Any]:
-            own = [table.dense(rows[span]) for table in self._tables]
-            sums = {m: np.ones(len(block)) @ block for m, block in enumerate(own)}
-            return {"n": len(own[0]), **sums, **{(a, b): own[a].T @ own[b] for a, b in self._pairs}}
+            own = [table.dense(rows[span], self._dtype) for table in self._tables]
+            found: dict[Any, Any] = {(a, b): own[a].T @ own[b] for a, b in self._pairs}
+            found |= {m: np.ones(len(block), block.dtype) @ block for m, block in enumerate(own)}
+            return {"n": len(own[0])} | {k: x.astype(float, copy=False) for k, x in found.items()}
 
         return _add(imap(products, blocks(len(rows), 2600)))
 

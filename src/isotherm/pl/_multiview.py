@@ -17,8 +17,9 @@ def correlations(model: Any, *, ax: Axes | None = None) -> Axes:
     table, ax = model.summary_, chart(ax, "Component", "Correlation")
     ax.bar(table.index - 0.18, table["training"], 0.36, color=MISSING)
     ax.bar(table.index + 0.18, table["held_out"], 0.36, color=PALETTE[0])
-    labels = [f"{k}" if np.isnan(p) else f"{k}\np = {p:.2g}" for k, p in table["pvalue"].items()]
-    ax.set_xticks(table.index, labels)
+    ax.set_xticks(table.index)
+    for k, p in table["pvalue"].dropna().items():
+        ax.text(k, 0.98, f"p = {p:.2g}", rotation=90, ha="left", va="top", fontsize="small")
     ax.set_ylim(top=1)
     legend(ax, ["training", "held out"], [MISSING, PALETTE[0]])
     return ax
@@ -124,7 +125,7 @@ def power(result: multiview.Power, *, ax: Axes | None = None) -> Axes:
         ax.plot(sizes, own["fdr"], ":", color=color)
     if result.table["fdr"].notna().any():
         ax.set_ylabel("Power; false discovery rate (dotted)")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set_ylim(0, 1.02)
     if len(result.needed) > 1:
         legend(ax, list(result.needed.index), list(colors))
