@@ -12,7 +12,7 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.datasets import load_linnerud
 from sklearn.model_selection import KFold
 
-from isotherm.multiview import CCA, SparseCCA
+from isotherm.multiview import CCA, SparseCCA, _scaled
 from isotherm.multiview._colar import convex_start
 from isotherm.multiview._pmd import bounded
 
@@ -107,11 +107,26 @@ def test_unrelated_wide_views_are_called_null():
     assert model.pvalues_[0] > 0.05
 
 
-def test_the_test_counts_the_real_components():
-    model = CCA(3, cv=None, n_permutations=39)
-    found = np.array([model.fit(linked(100, [10, 12], seed, 1.5)).pvalues_ for seed in range(60)])
+@pytest.mark.parametrize(("n", "widths", "strength"), [(100, [10, 12], 1.5), (40, [120, 20], 4)])
+def test_the_test_counts_the_real_components(n, widths, strength):
+    model = CCA(3, cv=None, n_permutations=19)
+    found = np.array([model.fit(linked(n, widths, seed, strength)).pvalues_ for seed in range(100)])
     assert (found[:, :2] <= 0.05).mean() > 0.95
-    assert (found[:, 2] <= 0.05).mean() < 0.12
+    assert (found[:, 2] <= 0.05).mean() < 0.08
+
+
+def test_the_tightest_bound_selects_one_feature():
+    for seed in range(10):
+        model = SparseCCA(1, bound=0.01, cv=None).fit(linked(50, [30, 40], seed))
+        assert [len(own) for own in model.selected_.values()] == [1, 1]
+
+
+def test_single_precision_changes_a_large_fit_only_by_rounding(monkeypatch):
+    views = [own + 1e6 for own in linked(300, [30, 40])]
+    exact = SparseCCA().fit(views)
+    monkeypatch.setattr(_scaled, "_LARGE", 0)
+    rounded = SparseCCA().fit(views)
+    assert 0 < np.abs(rounded.weights_[0] - exact.weights_[0]).max(axis=None) < 1e-5
 
 
 @pytest.mark.parametrize("model", [CCA(1), SparseCCA(1, bound="permutation")], ids=str)

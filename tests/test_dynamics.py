@@ -236,3 +236,12 @@ def test_every_setting_is_checked():
     for name in TransferFunction().get_params().keys() - {"verbose", "random_state"}:
         with pytest.raises(ValueError, match=name):
             TransferFunction(**{name: "nonsense"}).fit(courses_of(system()))
+
+
+def test_an_abundance_is_never_forecast_below_zero():
+    y = [4, 4, 0, 4, 4, 0, 4, 4]
+    drug = {"drug": [0, 0, 1, 0, 0, 1, 0, 0]}
+    model = TransferFunction(lags=1, memory=2).fit(TimeCourses(y, [1] * 8, range(8), drug))
+    larger = TimeCourses(y, [1] * 8, range(8), {"drug": np.multiply(drug["drug"], 3)})
+    assert model.forecast(larger, 1, horizon=1).iloc[0, 0] == 0
+    assert model.errors(larger, horizon=1)["model"].max() == 0

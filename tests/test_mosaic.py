@@ -160,3 +160,8 @@ def test_a_bridge_returns_exact_scores_along_a_chain():
     assert bridge(sets, n_components=2).embedding.shape == (150, 6)
     with pytest.raises(ValueError, match="from 'a' to 'c'"):
         bridge({"a": sets["a"], "c": sets["c"]})
+
+
+def test_noise_has_no_factors():
+    with pytest.warns(UserWarning, match="No factor explains"):
+        MosaicFactors().fit(list(np.random.default_rng(0).normal(size=(2, 400, 200))))

@@ -20,6 +20,15 @@ OLD, NEW = COUNTS[::2], COUNTS[1::8]
 LABELS = np.where(np.arange(25) < 11, "early", "late")
 
 
+def halves(table):
+    return {"first": table.iloc[:, :6], "second": table.iloc[:, 6:]}
+
+
+def course(table):
+    steps = np.arange(len(table))
+    return iso.dynamics.TimeCourses(table, 0 * steps, steps, {"drug": steps % 4 == 2})
+
+
 def models():
     """One of each thing that can be saved, as in the files of FORMAT_1."""
     cells = iso.datasets.experiment(25, 12)
@@ -46,6 +55,20 @@ def models():
             pd.Series(np.arange(50) // 25, COUNTS.index)
         ).fit(OLD),
         "CoreDetector": iso.inference.CoreDetector().fit(OLD),
+        "CCA": iso.multiview.CCA().fit(halves(OLD)),
+        "SparseCCA": iso.multiview.SparseCCA().fit(halves(OLD)),
+        "CooperativeRegressor": iso.multiview.CooperativeRegressor(n_alphas=5).fit(
+            halves(OLD), range(25)
+        ),
+        "CooperativeClassifier": iso.multiview.CooperativeClassifier(n_alphas=5).fit(
+            halves(OLD), LABELS
+        ),
+        "MosaicFactors": iso.multiview.MosaicFactors(2).fit(halves(OLD)),
+        "Simulator": iso.multiview.Simulator(2).fit(halves(OLD) | {"real": OLD.iloc[:, :2] / 7}),
+        "StructuredRegression": iso.multiview.StructuredRegression().fit(
+            OLD, range(25), iso.multiview.Structure(time=range(25))
+        ),
+        "TransferFunction": iso.dynamics.TransferFunction(model="boosted").fit(course(OLD)),
         "Atlas": iso.pipeline.Atlas.from_result(
             iso.pipeline.run(cells, condition="condition", n_pca=4)
         ),
@@ -57,6 +80,16 @@ def apply(model):
         cells = iso.datasets.tree(len(NEW), 12)
         cells.X, cells.var_names = NEW.to_numpy(), NEW.columns
         return model.place(cells).obsm["X_phate"]
+    if isinstance(model, iso.multiview.CCA | iso.multiview.SparseCCA):
+        return model.transform(halves(NEW))["second"].to_numpy()
+    if isinstance(model, iso.multiview.MosaicFactors):
+        return model.impute({"first": halves(NEW)["first"]}).values["second"].to_numpy()
+    if isinstance(model, iso.multiview.CooperativeRegressor | iso.multiview.CooperativeClassifier):
+        return model.predict_views(halves(NEW)).to_numpy()
+    if isinstance(model, iso.multiview.Simulator):
+        return pd.concat(model.draw(4).views, axis=1).to_numpy()
+    if isinstance(model, iso.dynamics.TransferFunction):
+        return model.forecast(course(NEW), horizon=2).to_numpy()
     if isinstance(model, iso.DIG):
         return model.transform(COUNTS[1::2].iloc[:8, : model.n_features_in_])
     return np.asarray((getattr(model, "transform", None) or model.predict)(NEW))

@@ -1,6 +1,7 @@
 """Classical and regularised canonical correlation analysis."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -9,9 +10,10 @@ import pandas as pd
 from scipy import linalg, sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from isotherm.core import RandomState, blocks, check_choice, check_number, imap
+from isotherm.core import RandomState, Shuffles, blocks, check_choice, check_number, imap
+from isotherm.inference.terms import basis
 from isotherm.multiview._canonical import Canonical, Problem, Weights, agreement, shared_axes
-from isotherm.multiview._modes import laplacian
+from isotherm.multiview._modes import laplacian, without
 from isotherm.multiview._scaled import Covariances, Scaled
 from isotherm.multiview._structure import Structure, folds
 
@@ -256,29 +258,39 @@ def _smooth_axes(
 def _pvalues(
     problem: Problem, covariances: Covariances, shrinkages: np.ndarray, k: int, n_shuffles: int
 ) -> np.ndarray:
-    """Each component against the first of shuffled data, with the earlier ones taken out."""
+    """Each component against the first of shuffled data, with the earlier ones taken out.
+
+    Earlier scores leave every view, and take as many rows with them. Removing only their weights
+    would leave an agreement that no shuffle has.
+    """
     whiteners = [_whitener(covariances[m, m], c) for m, c in enumerate(shrinkages)]
     views = [table.dense() @ own for table, own in zip(problem.coordinates, whiteners, strict=True)]
     axes = shared_axes(_whitened(covariances, whiteners), k)[1]
-    earlier = [np.linalg.qr(own)[0] for own in axes]
+    scores = np.stack([view @ own for view, own in zip(views, axes, strict=True)], axis=2)
+    n, found = len(scores), [_pvalue(views, problem.shuffles, problem.seed, n_shuffles)]
+    for j in range(1, k):
+        earlier = basis(np.hstack([np.ones((n, int(problem.center))), *scores.swapaxes(0, 1)[:j]]))
+        if earlier.shape[1] + 2 > n or found[-1] == 1:
+            found.append(1.0)
+            continue
+        rests, kept = zip(*(without(view, earlier) for view in views), strict=True)
+        codes = np.unique(problem.shuffles.blocks[kept[0]], return_inverse=True)[1]
+        shuffles = replace(problem.shuffles, blocks=codes)
+        found.append(_pvalue(list(rests), shuffles, problem.seed, n_shuffles))
+    return np.maximum.accumulate(found)
 
-    def statistics(tables: list[np.ndarray]) -> list[float]:
+
+def _pvalue(views: list[np.ndarray], shuffles: Shuffles, seed: int, n_shuffles: int) -> float:
+    """For the first component of whitened views."""
+
+    def statistic(tables: list[np.ndarray]) -> float:
         crosses = {(a, b): tables[a].T @ tables[b] for a, b in combinations(range(len(tables)), 2)}
-        found = []
-        for j in range(k):
-            both = crosses | {(b, a): own.T for (a, b), own in crosses.items()}
-            found.append(shared_axes(both, 1)[0][0])
-            for (a, b), own in crosses.items():
-                left, right = earlier[a][:, j : j + 1], earlier[b][:, j : j + 1]
-                own -= left @ (left.T @ own)
-                own -= own @ right @ right.T
-        return found
+        return shared_axes(crosses | {(b, a): own.T for (a, b), own in crosses.items()}, 1)[0][0]
 
-    def shuffled(draw: int) -> list[float]:
-        rng = np.random.default_rng([problem.seed, draw])
-        moves = zip(views[1:], *problem.shuffles.draw(rng, len(views) - 1), strict=True)
-        return statistics([views[0], *(own[order] * signs[:, None] for own, order, signs in moves)])
+    def shuffled(draw: int) -> float:
+        rng = np.random.default_rng([seed, draw])
+        moves = zip(views[1:], *shuffles.draw(rng, len(views) - 1), strict=True)
+        return statistic([views[0], *(own[order] * signs[:, None] for own, order, signs in moves)])
 
     null = np.array(list(imap(shuffled, range(n_shuffles), "Shuffles")))
-    n_beyond = (null >= np.multiply(statistics(views), 1 - 1e-9)).sum(axis=0)
-    return np.maximum.accumulate((1 + n_beyond) / (1 + n_shuffles))
+    return (1 + int((null >= statistic(views) * (1 - 1e-9)).sum())) / (1 + n_shuffles)

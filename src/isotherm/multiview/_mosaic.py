@@ -190,7 +190,7 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
                 views.tables, samples.blocks, loadings, squares, strict=True
             )
         }
-        if shares.max() < max(self.min_variance, 1e-6):
+        if shares.max(initial=0) < self.min_variance:
             message = "No factor explains enough of any view, so the embedding means nothing."
             warnings.warn(f"{message} Keep fewer features, or try SparseCCA.", stacklevel=3)
         if len(bounds) == self.max_iter:
