@@ -162,6 +162,6 @@ def test_a_bridge_returns_exact_scores_along_a_chain():
         bridge({"a": sets["a"], "c": sets["c"]})
 
 
-def test_noise_has_no_factors():
+def test_a_fit_whose_factors_all_fall_short_says_so():
     with pytest.warns(UserWarning, match="No factor explains"):
-        MosaicFactors().fit(list(np.random.default_rng(0).normal(size=(2, 400, 200))))
+        MosaicFactors(min_variance=0.1).fit(list(np.random.default_rng(0).normal(size=(2, 99, 30))))
