@@ -6,6 +6,7 @@ import pytest
 import rdata
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import published
+from scipy import signal
 from sklearn.linear_model import ElasticNet, LinearRegression
 from sklearn.model_selection import cross_val_score
 
@@ -74,8 +75,12 @@ def test_steps_pulses_and_equal_scenarios():
 def test_the_fit_is_an_elastic_net_beside_the_free_inputs():
     courses = simulated(n_subjects=6, n_taxa=80)[0]
     model = TransferFunction(alpha=0.11, l1_ratio=1 / 11).fit(courses)
-    windows, Y, _ = model.grid.training(courses)
-    X, free = windows.inputs(2), [7, 87, 160, 161]
+    windows, Y, subjects = model.grid.training(courses)
+    X, Y = (
+        own - pd.DataFrame(own).groupby(subjects).transform("mean").to_numpy()
+        for own in (windows.inputs(2), Y)
+    )
+    free = [7, 87, 160, 161]
     both = np.column_stack([np.delete(X, free, axis=1), Y[:, 7]])
     left = (both - LinearRegression().fit(X[:, free], both).predict(X[:, free])) / both.std(axis=0)
     slow = ElasticNet(0.11, l1_ratio=1 / 11, tol=1e-12).fit(left[:, :-1], left[:, -1]).coef_
@@ -140,12 +145,13 @@ def test_an_effect_that_depends_on_the_host(options, tmp_path):
 
 
 def test_any_regressor_serves():
-    courses = courses_of(system(noise=0.3))
+    courses = courses_of(system())
     ours, theirs = (
-        TransferFunction(alpha=0, model=own).fit(courses) for own in ("linear", LinearRegression())
+        TransferFunction(lags=1, alpha=0, model=own).fit(courses)
+        for own in ("linear", LinearRegression())
     )
     assert_allclose(ours.forecast(courses), theirs.forecast(courses), atol=1e-5)
-    assert cross_val_score(ours, courses, cv=3).min() > 0.5
+    assert cross_val_score(theirs, courses_of(system(noise=0.3)), cv=3).min() > 0.5
 
 
 @pytest.mark.parametrize("n", [3, 12])
@@ -245,3 +251,56 @@ def test_an_abundance_is_never_forecast_below_zero():
     larger = TimeCourses(y, [1] * 8, range(8), {"drug": np.multiply(drug["drug"], 3)})
     assert model.forecast(larger, 1, horizon=1).iloc[0, 0] == 0
     assert model.errors(larger, horizon=1)["model"].max() == 0
+
+
+def with_levels(n, length, width, dose, spread=2.0, seed=0):
+    """y_t = y_(t-1) / 2 + dose + noise, about each subject's own levels."""
+    rng = np.random.default_rng(seed)
+    dose = np.broadcast_to(dose, (n, length, width))
+    y = signal.lfilter([1], [1, -0.5], dose + rng.normal(size=dose.shape), axis=1)
+    y += spread * rng.normal(size=(n, 1, width))
+    return y.reshape(-1, width), np.arange(n).repeat(length), np.tile(range(length), n)
+
+
+@pytest.mark.parametrize("length", [10, 30])
+def test_subjects_own_levels_do_not_pass_for_lasting_effects(length):
+    dose = (np.arange(length) % 10 > 5) * 1.0
+    courses = TimeCourses(*with_levels(60, length, 12, dose[:, None]), {"d": np.tile(dose, 60)})
+    model = TransferFunction().fit(courses)
+    found = model.counterfactual(courses, {"d": 1}, n_bootstraps=0).effect.mean(axis=1)
+    assert_allclose(found, 2 - 0.5 ** np.arange(10), rtol=0.07)
+    assert held_out_errors(courses)["model"].mean() < 1.15
+
+
+def test_an_arm_that_is_always_treated_is_compared_with_the_other():
+    arms = np.arange(60) % 2.0
+    values, *rest = with_levels(60, 20, 6, arms[:, None, None], spread=0.3)
+    courses = TimeCourses(values, *rest, {"d": arms.repeat(20)})
+    found = TransferFunction().fit(courses).counterfactual(courses, {"d": 1}, n_bootstraps=0)
+    assert found.effect.iloc[-1].mean() == pytest.approx(2, abs=0.15)
+
+
+@pytest.mark.parametrize("size", [5, -7])
+def test_taxa_that_move_one_way_do_not_drag_the_others(size):
+    dose, false = np.isin(range(15), range(7, 11)) * 1.0, []
+    for seed in range(4):
+        logs, *rest = with_levels(20, 15, 60, np.outer(dose, np.arange(60) < 12) * size, seed=seed)
+        counts = np.random.default_rng(seed).poisson(np.exp(5 + 0.4 * logs))
+        courses = TimeCourses.from_counts(counts, *rest, {"d": np.tile(dose, 20)})
+        table = select_features(courses, horizon=1, n_splits=10).table
+        assert table["selected"][:12].all()
+        assert table["effect"][12:].mean() == pytest.approx(0, abs=0.03)
+        false.append(table["selected"][12:].sum() / table["selected"].sum())
+    assert np.mean(false) <= 0.2
+
+
+def test_interventions_that_coincide_or_are_rare():
+    table = system(noise=0.3)
+    parts = table[list("abc")], table["subject"], table["time"]
+    twins = TimeCourses(*parts, {"drug": table["w"], "diet": 2 * table["w"]})
+    with pytest.raises(ValueError, match="'drug', 'diet' cannot be told apart"):
+        select_features(twins, q=0.5)
+    rare = TimeCourses(*parts, {"drug": table["w"], "fever": table.index == 9})
+    with pytest.warns(UserWarning, match="Fewer than 2 subjects had 'fever'"):
+        found = select_features(rare, q=0.5)
+    assert found.selected.index.unique("intervention").tolist() == ["drug"]

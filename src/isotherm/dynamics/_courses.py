@@ -80,6 +80,8 @@ class TimeCourses:
     ----------
     features, subjects, interventions, covariates
         Their names.
+    scale
+        How `from_counts` normalised the values, if it did.
 
     Examples
     --------
@@ -117,6 +119,7 @@ class TimeCourses:
             terms.as_times(moments),
             np.hstack([matrix.to_array(), levels.to_numpy(float)]),
         )
+        self.scale = "none"
         self.courses: list[Course] = []
         for code, rows in enumerate(members(codes)):
             own, moment = np.unique(times[rows], return_inverse=True)
@@ -191,7 +194,9 @@ class TimeCourses:
             step = LibrarySize(1) if scale == "proportions" else MedianOfRatios()
             values = np.asarray(step.fit_transform(named))
         values = np.arcsinh(values) if scale == "asinh" else values
-        return cls(Matrix(values, matrix.row_names, features), *arguments, **options)
+        courses = cls(Matrix(values, matrix.row_names, features), *arguments, **options)
+        courses.scale = scale
+        return courses
 
     @property
     def shape(self) -> tuple[int]:

@@ -21,14 +21,17 @@ class Windows:
         Moments by lags by features, the latest first.
     doses
         Moments by steps by interventions, in order of time. The past steps come first.
+    offsets
+        Moments by features: what the subject adds to each step.
     """
 
     history: np.ndarray
     doses: np.ndarray
     covariates: np.ndarray
+    offsets: np.ndarray
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(self.history[rows], self.doses[rows], self.covariates[rows])
+        return type(self)(*(own[rows] for own in vars(self).values()))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:
@@ -70,22 +73,30 @@ class Grid:
             course.at(past).reshape(len(starts), self.lags, course.values.shape[1]),
             doses.reshape(len(starts), self.memory - 1 + horizon, self.n_interventions),
             np.tile(course.covariates, (len(starts), 1)),
+            np.zeros((len(starts), 1)),
         )
+
+    def times(self, course: Course, usual_gap: float) -> np.ndarray:
+        """The steps that have a full history."""
+        count = int(np.ptp(course.times) / self.step + 1e-6)
+        times = course.times[0] + self.step * np.arange(max(self.lags, self.memory - 1), count + 1)
+        # Inside a long gap, values are invented, and would teach only straight lines.
+        span = times - self.step * (1 - 1e-6), times - self.step * 1e-6
+        first, last = (np.searchsorted(course.times, end) for end in span)
+        gaps = np.diff(course.times, prepend=course.times[0], append=course.times[-1])
+        return times[
+            np.maximum(gaps[first], gaps[last]) <= _LONGEST_GAP * max(usual_gap, self.step)
+        ]
 
     def training(self, courses: TimeCourses) -> tuple[Windows, np.ndarray, np.ndarray]:
         """Every step with a full history, the values it led to, and its subject."""
-        longest = _LONGEST_GAP * max(courses.usual_gap(), self.step)
+        usual_gap = courses.usual_gap()
         n_steps = [int(np.ptp(own.times) / self.step + 1e-6) for own in courses.courses]
         size = 32 * sum(n_steps) * (self.lags + 1) * len(courses.features)
         check_memory(size, f"A grid of {sum(n_steps):,} steps", "Take a longer step.")
         parts, targets = [], []
-        for own, count in zip(courses.courses, n_steps, strict=True):
-            times = own.times[0] + self.step * np.arange(max(self.lags, self.memory - 1), count + 1)
-            # Inside a long gap, values are invented, and would teach only straight lines.
-            span = times - self.step * (1 - 1e-6), times - self.step * 1e-6
-            first, last = (np.searchsorted(own.times, end) for end in span)
-            gaps = np.diff(own.times, prepend=own.times[0], append=own.times[-1])
-            times = times[np.maximum(gaps[first], gaps[last]) <= longest]
+        for own in courses.courses:
+            times = self.times(own, usual_gap)
             parts.append(self.windows(own, times - self.step, 1))
             targets.append(own.at(times))
         if sum(map(len, targets)) < 5:
@@ -95,3 +106,11 @@ class Grid:
             )
         subjects = np.repeat(np.arange(len(parts)), list(map(len, targets)))
         return Windows.join(parts), np.vstack(targets), subjects
+
+
+def tangled(doses: np.ndarray) -> np.ndarray:
+    """Which interventions happen, and are at all times a combination of the others."""
+    sizes = np.linalg.norm(doses, axis=0)
+    units = doses / np.where(sizes > 0, sizes, 1)
+    values, vectors = np.linalg.eigh(units.T @ units)
+    return (sizes > 0) & (np.abs(vectors[:, values < 1e-10]) > 1e-4).any(axis=1)

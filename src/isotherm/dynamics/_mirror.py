@@ -1,7 +1,7 @@
 """Which features an intervention moves, with control of false discoveries."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from isotherm.core import (
     members,
     working,
 )
+from isotherm.dynamics._baselines import within
 from isotherm.dynamics._courses import TimeCourses
 from isotherm.dynamics._lags import Windows
 from isotherm.dynamics._transfer import TransferFunction, checked
@@ -80,6 +81,8 @@ def select_features(
     check_integer("n_splits", n_splits)
     if reason := why_no_selection(checked(courses), q):
         raise ValueError(reason)
+    if message := _too_rare(courses):
+        warnings.warn(f"{message} Only the other interventions have a selection.", stacklevel=2)
     if len(courses) < 10:
         message = f"With {len(courses)} subjects, the false discovery rate is only a rough guide."
         warnings.warn(message, stacklevel=2)
@@ -90,9 +93,9 @@ def select_features(
         X, seed = windows.inputs(model.memory), as_seed(random_state)
         count = 1 if model.is_linear else min(len(X), _MOST_STARTS)
         starts = windows[np.linspace(0, len(X) - 1, count).astype(int)]
-        levels = model.levels_.to_numpy()
+        effects = _effects(model, starts, horizon)
         # In units of each feature's noise, or the noisiest would set the threshold for all.
-        noise = (Y - model.run(windows)[:, 0]).std(axis=0)
+        noise = within(Y - model.run(windows)[:, 0], subjects).std(axis=0)
         noise = np.where(noise > 1e-9 * np.abs(Y).max(axis=0), noise, np.inf)
 
         def mirror(split: int) -> np.ndarray:
@@ -100,13 +103,12 @@ def select_features(
             order = np.concatenate([rng.permutation(arm) for arm in arms])
             is_first = np.isin(subjects, order[::2])
             first, second = (
-                _effects(model.refitted(X[rows], Y[rows]), starts, levels, horizon) / noise
+                _effects(model.refitted(X[rows], Y[rows], subjects[rows]), starts, horizon) / noise
                 for rows in (is_first, ~is_first)
             )
             return np.sign(first * second) * (np.abs(first) + np.abs(second)) / 2
 
         mirrors = np.stack(list(imap(mirror, range(n_splits), "Splits")), axis=-1)
-        effects = _effects(model, starts, levels, horizon)
     each = mirrors.reshape(-1, *mirrors.shape[-2:])
     rates, chosen = map(np.ravel, zip(*(select_mirrors(own, q) for own in each), strict=True))
     index = pd.MultiIndex.from_product(
@@ -137,19 +139,21 @@ def why_no_selection(courses: TimeCourses, q: float) -> str | None:
             f"{np.ceil(1 / q):.0f} features, and there are {len(courses)} and "
             f"{len(courses.features):,}."
         )
+    return _too_rare(courses) if (_had(courses).sum(axis=0) < 2).all() else None
+
+
+def _too_rare(courses: TimeCourses) -> str | None:
     if len(rare := courses.interventions[_had(courses).sum(axis=0) < 2]):
         return f"Fewer than 2 subjects had {examples(rare)}, so halves cannot be compared."
     return None
 
 
-def _effects(
-    model: TransferFunction, starts: Windows, levels: np.ndarray, horizon: int
-) -> np.ndarray:
+def _effects(model: TransferFunction, starts: Windows, horizon: int) -> np.ndarray:
     """Interventions by horizons by features: a step to the usual level, against none."""
-    calm = np.zeros((len(starts.history), model.memory - 1 + horizon, len(levels)))
-    windows = Windows(starts.history, calm, starts.covariates)
-    steps = (windows.under(np.tile(own, (horizon, 1))) for own in np.diag(levels))
-    return (np.array(list(map(model.run, steps))) - model.run(windows)).mean(axis=1)
+    doses = np.zeros((len(starts.history), model.memory - 1 + horizon, len(model.levels_)))
+    calm = replace(starts, doses=doses)
+    steps = (model.scenario({name: level}, horizon) for name, level in model.levels_.items())
+    return np.array([model.effect(calm.under(step), calm) for step in steps])
 
 
 def select_mirrors(mirrors: Any, q: float, offset: int = 1) -> tuple[np.ndarray, np.ndarray]:

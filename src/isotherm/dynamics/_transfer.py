@@ -2,12 +2,11 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -19,47 +18,26 @@ from isotherm.core import (
     check_number,
     examples,
     imap,
-    members,
     suggest,
     working,
 )
+from isotherm.dynamics._baselines import fit_linear, within
 from isotherm.dynamics._boosting import Trees
-from isotherm.dynamics._courses import TimeCourses
-from isotherm.dynamics._lags import Grid, Windows
+from isotherm.dynamics._composition import common_shift, sensitivities
+from isotherm.dynamics._counterfactual import Counterfactual, margin
+from isotherm.dynamics._courses import Course, TimeCourses
+from isotherm.dynamics._lags import Grid, Windows, tangled
 from isotherm.dynamics._linear import Net, strongest_pairs
 from isotherm.inference import terms
-
-_FEWEST_TO_RESAMPLE = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Counterfactual:
-    """Forecasts under two scenarios, with a column a feature.
-
-    Attributes
-    ----------
-    treated, untreated
-        Under the scenario and the baseline, with a row for each subject and horizon.
-    effect, lower, upper
-        Their mean difference at each horizon, and its band.
-    step
-        The time from one horizon to the next.
-    """
-
-    treated: pd.DataFrame
-    untreated: pd.DataFrame
-    effect: pd.DataFrame
-    lower: pd.DataFrame
-    upper: pd.DataFrame
-    step: float
 
 
 class TransferFunction(BaseEstimator):
     """Forecast time courses with and without interventions (Sankaran and Jeganathan 2024).
 
     The linear model is y_t = c + Σ A_p y_(t-p) + Σ B_q w_(t-q) + Γz, for values y, interventions w
-    and covariates z. Subjects are put on a regular grid by linear interpolation. Gaps over four
-    times the usual one are not learned from. Time grows as the square of the features.
+    and covariates z. Each subject has its own c, which a forecast learns from the subject's past.
+    Subjects are put on a regular grid by linear interpolation. Gaps over four times the usual one
+    are not learned from. Time grows as the square of the features.
 
     Parameters
     ----------
@@ -144,8 +122,10 @@ class TransferFunction(BaseEstimator):
             self.levels_ = pd.Series(levels, self.interventions_, float)
             if self.alpha == "cv":
                 runs = subjects if np.ptp(subjects) > 1 else np.arange(len(X)) * 5 // len(X)
-                self.alpha_ = self._net().best_alpha(X, Y, runs % 5)
-            self._learn(X, Y)
+                changes = within(X, subjects), within(Y, subjects)
+                self.alpha_ = self._net().best_alpha(*changes, runs % 5)
+            self._slopes, self._tangled = sensitivities(Y, courses.scale), tangled(doses)
+            self._learn(X, Y, subjects)
         return self
 
     @property
@@ -158,29 +138,31 @@ class TransferFunction(BaseEstimator):
         doses = self.lags * width + np.arange(self.memory * len(self.interventions_))
         return Net(self.l1_ratio, doses, np.arange(self.lags * width).reshape(-1, width).T)
 
-    def _learn(self, X: np.ndarray, Y: np.ndarray) -> None:
-        net, alphas = self._net(), np.array([self.alpha_], float)
+    def _learn(self, X: np.ndarray, Y: np.ndarray, subjects: np.ndarray) -> None:
         self._pairs, self._center = np.zeros((2, 0), int), X.mean(axis=0)
         self._trees, self._regressors, self._seen = None, [], (Y.min(axis=0), Y.max(axis=0))
-        (weights,), (intercepts,) = net.path(X, Y, alphas)
+        self._linear = fit_linear(net := self._net(), X, Y, subjects, self.alpha_)
         if self.interactions:
-            left = Y - X @ weights - intercepts
+            left = within(Y - self._fitted(X), subjects)
             self._pairs = strongest_pairs(X, left, net.shared, self.interactions)
-            (weights,), (intercepts,) = net.path(X := self._with_products(X), Y, alphas)
-        self._weights, self._intercepts = weights, intercepts
-        if hasattr(self.model, "fit"):
-            self._regressors = list(
-                imap(lambda y: clone(self.model).fit(X, y), list(Y.T), "Models")
-            )
-        elif self.model == "boosted":
+            self._linear = fit_linear(net, X := self._with_products(X), Y, subjects, self.alpha_)
+        if self.model == "linear":
+            return
+        left = within(Y - self._fitted(X), subjects)
+        if self.model == "boosted":
             always = np.hstack([net.own, np.tile(net.shared, (len(net.own), 1))])
-            left = Y - X @ weights - intercepts
             self._trees = Trees.fit(X, left, always, as_seed(self.random_state))
+        else:
+            targets = list((self._fitted(X) + left).T)
+            self._regressors = list(imap(lambda y: clone(self.model).fit(X, y), targets, "Models"))
 
-    def refitted(self, X: np.ndarray, Y: np.ndarray) -> Self:
+    def _fitted(self, X: np.ndarray) -> np.ndarray:
+        return X @ self._linear.weights + self._linear.intercepts
+
+    def refitted(self, X: np.ndarray, Y: np.ndarray, subjects: np.ndarray) -> Self:
         """A copy with the same step and penalty, fitted to some rows of `grid.training`."""
         other = copy.copy(self)
-        other._learn(X, Y)
+        other._learn(X, Y, subjects)
         return other
 
     def _with_products(self, X: np.ndarray) -> np.ndarray:
@@ -201,19 +183,19 @@ class TransferFunction(BaseEstimator):
         names += [("{} ({}) x {} ({})".format(*names[a], *names[b]), 0) for a, b in self._pairs.T]
         inputs, lags = zip(*names, strict=True)
         index = pd.MultiIndex.from_arrays([pd.Index(inputs, object), lags], names=["input", "lag"])
-        return pd.DataFrame(self._weights, index, self.features_)
+        return pd.DataFrame(self._linear.weights, index, self.features_)
 
     @property
     def intercept_(self) -> pd.Series:
-        """One for each feature."""
-        return pd.Series(self._intercepts, self.features_)
+        """One for each feature, in the average subject."""
+        return pd.Series(self._linear.intercepts, self.features_)
 
     @property
     def spectral_radius_(self) -> float:
         """The largest eigenvalue of the linear part's companion matrix, in size."""
         width = len(self.features_)
         companion = np.eye(self.lags * width, k=-width)
-        companion[:width] = self._weights[: self.lags * width].T
+        companion[:width] = self._linear.weights[: self.lags * width].T
         return float(np.abs(np.linalg.eigvals(companion)).max())
 
     def run(self, windows: Windows) -> np.ndarray:
@@ -224,13 +206,28 @@ class TransferFunction(BaseEstimator):
             if self._regressors:
                 values = np.column_stack([own.predict(X) for own in self._regressors])
             else:
-                values = X @ self._weights + self._intercepts
+                values = self._fitted(X)
                 values += 0 if self._trees is None else self._trees.predict(X)
+            values += windows.offsets
             if self.interactions:  # products would otherwise feed on themselves, and overflow
                 values = values.clip(2 * low - high, 2 * high - low)
             steps.append(values)
             windows = windows.after(values)
         return np.stack(steps, axis=1)
+
+    def effect(self, treated: Windows, untreated: Windows) -> np.ndarray:
+        """Steps by features: the mean difference, less any shift that normalising gave to all."""
+        found = (self.run(treated) - self.run(untreated)).mean(axis=0)
+        return found - common_shift(found, self._slopes, self._linear.noise)
+
+    def _personal(self, course: Course, starts: np.ndarray, horizon: int) -> Windows:
+        """Windows with the offsets that the subject has shown by each start."""
+        times, misses = self.grid.times(course, self.step_), np.zeros((0, len(self.features_)))
+        if len(times):
+            past = self.grid.windows(course, times - self.step_, 1)
+            misses = course.at(times) - self.run(past)[:, 0]
+        offsets = [self._linear.offsets(misses[times <= own + 1e-6 * self.step_]) for own in starts]
+        return replace(self.grid.windows(course, starts, horizon), offsets=np.array(offsets))
 
     def _possible(self, values: np.ndarray) -> np.ndarray:
         """Abundances, which have been zero and never less, are not forecast below zero."""
@@ -251,7 +248,7 @@ class TransferFunction(BaseEstimator):
                 raise ValueError(f"The subject {name!r} has no sample by the start.")
             times.append(earlier[-1:])
         parts = zip(courses.courses, times, strict=True)
-        return Windows.join([self.grid.windows(*part, horizon) for part in parts]), np.ravel(times)
+        return Windows.join([self._personal(*part, horizon) for part in parts]), np.ravel(times)
 
     def forecast(self, courses: TimeCourses, start: Any = None, horizon: int = 5) -> pd.DataFrame:
         """The next `horizon` steps under the recorded interventions, by subject and time.
@@ -276,6 +273,11 @@ class TransferFunction(BaseEstimator):
             if name not in self.interventions_:
                 raise ValueError(
                     f"There is no intervention {name!r}. {suggest(name, self.interventions_)}"
+                )
+            if len(twins := self.interventions_[self._tangled]) and name in twins:
+                raise ValueError(
+                    f"The effects of {examples(twins)} cannot be told apart, as some always come "
+                    "with others. Give those that come together one name."
                 )
             listed = np.full(horizon, own) if np.ndim(own) == 0 else np.asarray(own)[:horizon]
             values = terms.as_numbers(listed, len(listed), None, f"The scenario of {name!r}")
@@ -326,35 +328,28 @@ class TransferFunction(BaseEstimator):
         ]
         with working(self.n_jobs, self.verbose):
             treated, untreated = map(self.run, pair)
-            margin = self._margin(everyone, pair, n_bootstraps, level)
-        steps, effect = pd.RangeIndex(1, horizon + 1, name="horizon"), (treated - untreated).mean(0)
+            effect = self.effect(*pair)
+            reach = self._margin(everyone, pair, n_bootstraps, level)
+        treated += effect - (treated - untreated).mean(axis=0)
+        steps = pd.RangeIndex(1, horizon + 1, name="horizon")
         index = pd.MultiIndex.from_product([courses.subjects, steps], names=["subject", "horizon"])
         rows = (
             pd.DataFrame(own.reshape(len(index), -1), index, self.features_)
             for own in (treated, untreated)
         )
         mean = pd.DataFrame(effect, steps, self.features_)
-        return Counterfactual(
-            next(rows), next(rows), mean, mean - margin, mean + margin, self.step_
-        )
+        return Counterfactual(next(rows), next(rows), mean, mean - reach, mean + reach, self.step_)
 
     def _margin(self, courses: TimeCourses, pair: list[Windows], count: int, level: float) -> Any:
         if count < 2:
             return np.nan
         windows, Y, subjects = self.grid.training(courses)
-        X, seed = windows.inputs(self.memory), as_seed(self.random_state)
-        is_few = len(np.unique(subjects)) < _FEWEST_TO_RESAMPLE
-        units = np.arange(len(X)) // max(1, round(len(X) ** (1 / 3) / 2)) if is_few else subjects
-        groups = [rows for rows in members(units) if len(rows)]
+        X = windows.inputs(self.memory)
 
-        def effect(draw: int) -> np.ndarray:
-            chosen = np.random.default_rng([seed, draw]).integers(len(groups), size=len(groups))
-            rows = np.concatenate([groups[i] for i in chosen])
-            model = self.refitted(X[rows], Y[rows])
-            return (model.run(pair[0]) - model.run(pair[1])).mean(axis=0)
+        def effect(rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
+            return self.refitted(X[rows], Y[rows], owners).effect(*pair)
 
-        spread = np.std(list(imap(effect, range(count), "Resamples")), axis=0, ddof=1)
-        return spread * stats.t.ppf((1 + level) / 2, min(count, len(groups)) - 1)
+        return margin(effect, subjects, count, level, as_seed(self.random_state))
 
     def errors(self, courses: TimeCourses, horizon: int = 5) -> pd.DataFrame:
         """Mean absolute errors of forecasts from just before each intervention, at real samples.
@@ -368,7 +363,7 @@ class TransferFunction(BaseEstimator):
         for name, own in zip(courses.subjects, courses.courses, strict=True):
             if not len(starts := own.starts() if has_starts else own.times[:-1]):
                 continue
-            forecasts = self._possible(self.run(self.grid.windows(own, starts, horizon)))
+            forecasts = self._possible(self.run(self._personal(own, starts, horizon)))
             for start, last, ahead in zip(starts, own.at(starts), forecasts, strict=True):
                 steps = np.rint((own.times - start) / self.step_).astype(int)
                 for i in np.flatnonzero((steps >= 1) & (steps <= horizon)):

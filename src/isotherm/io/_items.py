@@ -67,6 +67,7 @@ CLASSES = {
     "Structure": "multiview._structure.Structure",
     "StructuredRegression": "multiview._regression.StructuredRegression",
     "TransferFunction": "dynamics._transfer.TransferFunction",
+    "TransferFunction.Linear": "dynamics._baselines.Linear",
     "TransferFunction.Trees": "dynamics._boosting.Trees",
     "VertexFrequencyCluster": "compare._vertex_frequency.VertexFrequencyCluster",
     "ZIFA": "factor._zifa.ZIFA",
