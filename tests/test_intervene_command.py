@@ -66,7 +66,7 @@ def test_untidy_tables_give_the_same_result(clean, tmp_path):
         ({"periods": PERIODS.assign(end=0)}, "ends before it starts"),
         ({"periods": PERIODS.assign(start=100, end=105)}, "No sample falls during"),
         ({"periods": PERIODS.assign(subject="nobody")}, "periods and no samples: 'nobody'"),
-        ({"periods": PERIODS.rename(columns={"subject": "who"})}, "If 'who'"),
+        ({"periods": PERIODS.assign(dose="high")}, "'high' in the column 'dose' of"),
         ({"periods": PERIODS.assign(start="1 May 2024")}, "mix numbers and dates"),
     ],
 )
@@ -119,3 +119,135 @@ def test_counted_times():
 def test_unclear_times_are_named(texts, message):
     with pytest.raises(ValueError, match=message):
         parse_times([pd.Series(texts)])
+
+
+MICE = pd.DataFrame(
+    [(f"M{i}", day, "treated" if i < 2 else "control") for i in range(4) for day in range(5)],
+    columns=["subject", "day", "group"],
+).assign(sample=range(1, 21))
+READS = pd.DataFrame({"a": range(101, 121), "b": 50, "c": 70}, range(1, 21))
+SHUFFLED = MICE.sample(frac=1, random_state=0)
+FOR_ALL = "name,start,end\nabx,1,2"
+
+
+def read_tables(folder, periods=FOR_ALL, samples=MICE, counts=READS):
+    paths = [folder / f"{name}.csv" for name in "csp"]
+    counts.to_csv(paths[0])
+    samples.to_csv(paths[1], index=False)
+    paths[2].write_text(periods + "\n")
+    return iso.io.read_study(*paths)[0]
+
+
+def spells(tables):
+    """Each treated subject's starts, ends and levels."""
+    courses = iso.dynamics.TimeCourses.from_counts(**tables)
+    pairs = zip(courses.subjects, courses.courses, strict=True)
+    return {name: own.spells[:, 1:].tolist() for name, own in pairs if len(own.spells)}
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [
+        READS,
+        READS.rename_axis("sample"),
+        READS.rename_axis("Sample number"),
+        READS.T.rename_axis("taxon"),
+        READS[::-1].T.rename_axis("taxon"),
+        READS.set_axis([1, 2, 3], axis=1).T,
+    ],
+)
+@pytest.mark.parametrize(("running", "title"), [("No", "sample"), ("ID", "SampleID"), ("No", "id")])
+def test_numbered_samples_are_joined_by_name(counts, running, title, tmp_path):
+    sheet = SHUFFLED.rename(columns={"sample": title})
+    sheet.insert(0, running, range(1, 21))
+    tables = read_tables(tmp_path, samples=sheet, counts=counts)
+    rows = MICE.iloc[tables["counts"].iloc[:, 0].astype(int) - 101]
+    assert tables["counts"].shape == (20, 3)
+    assert tables["subjects"].tolist() == rows["subject"].tolist()
+    assert tables["time"].tolist() == rows["day"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("periods", "treated"),
+    [
+        ("name,start,end,group\nabx,1,2,Treated", "01"),
+        ("name,start,end,group,subject\nabx,1,2,control,all", "23"),
+        ("name,start,end,ID\nabx,1,2,m0\nabx,1,2,m3", "03"),
+        ('name,start,end,mice\nabx,1,2,"M0, M1 and M2"', "012"),
+        ("name,start,end,subject\nabx,1,2,M0 M2", "02"),
+        ("name,start,end,subject\nabx,1,2,All", "0123"),
+        ("No,name,start,end,notes,route\n1,abx,1,2,M0,oral", "0123"),
+        ("name,Start (days),end_day\nabx,1,2", "0123"),
+    ],
+)
+def test_who_was_treated(periods, treated, tmp_path):
+    tables = read_tables(tmp_path, periods, MICE.rename(columns={"day": "Time (days)"}))
+    assert spells(tables) == {f"M{i}": [[1, 2, 1]] for i in treated}
+
+
+def test_a_treatment_among_the_samples_says_who_had_it(tmp_path):
+    samples = MICE.assign(drug=["abx"] * 5 + ["none"] * 15)
+    assert spells(read_tables(tmp_path, "drug,start,end\nabx,1,2", samples)) == {"M0": [[1, 2, 1]]}
+
+
+def test_doses_and_open_ends(tmp_path):
+    periods = "name,start,end,ID,Dose (mg)\nabx,1,2,M0,0\nabx,1,,M1,2.5 mg\ndiet,3,ongoing,,"
+    found = spells(read_tables(tmp_path, periods))
+    assert found == {name: [[3, 4, 1]] for name in ("M0", "M2", "M3")} | {
+        "M1": [[1, 4, 2.5], [3, 4, 1]]
+    }
+
+
+def test_an_open_end_among_dates(tmp_path):
+    samples = MICE.assign(day=dated(MICE["day"], "%Y-%m-%d"))
+    tables = read_tables(tmp_path, "name,start,end\nabx,2024-02-21,", samples)
+    assert tables["periods"]["end"].tolist() == [pd.Timestamp("2024-02-24")]
+
+
+@pytest.mark.parametrize(
+    ("periods", "samples", "message"),
+    [
+        (
+            FOR_ALL,
+            SHUFFLED.rename(columns={"sample": "tube"}).assign(No=range(1, 21)),
+            "'tube', 'No'",
+        ),
+        (
+            FOR_ALL,
+            SHUFFLED.replace({"sample": {7: 77}}).assign(No=range(1, 21)),
+            "'sample' of .*'7'",
+        ),
+        ("name,start,end,arm\nabx,1,2,treated", MICE, "If 'arm' .* call it 'group'"),
+        ("name,start,end,cohort\nabx,1,2,B", MICE, "If 'cohort'"),
+        ("name,start,end,group\nabx,1,2,treatd", MICE, "'group' .*'treatd'"),
+        ("name,start,end,ID\nabx,1,2,2", MICE.assign(subject=MICE.index // 5), "If 'ID'"),
+        ("name,start,end,mg/kg\nabx,1,2,5\nabx,3,4,10", MICE, "holds doses"),
+        ("name,start,end,given\nabx,1,2,no", MICE, "If 'given'"),
+        ("name,start,end,duration\nabx,1,,2", MICE, "If 'duration'"),
+        ("name,start,end,dose\nabx,1,2,5 mg\nabx,3,4,1 g", MICE, "several units"),
+        ("name,start,end,dose\nabx,1,2,5\nabx,3,4,", MICE, "'abx' are blank"),
+        (
+            "name,start day,end day\nabx,1,2",
+            MICE.rename(columns={"day": "week"}),
+            "different units",
+        ),
+        ("name,start,end\nabx,week 1,week 2", MICE, "different units"),
+    ],
+)
+def test_unclear_tables_are_refused(periods, samples, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read_tables(tmp_path, periods, samples)
+
+
+@pytest.mark.parametrize(
+    ("title", "texts"),
+    [("day", ["20.01", "08.02"]), ("day", ["1.20", "2.08"]), ("Date", ["20.1", "8.2"])],
+)
+def test_dates_without_a_year_are_no_decimals(title, texts):
+    with pytest.raises(ValueError, match="without its year"):
+        parse_times([pd.Series(texts, name=title)])
+
+
+@pytest.mark.parametrize("texts", [["9.5", "10.5", "12.5"], ["0.25", "1.25"], ["1.05", "2.00"]])
+def test_decimals_stay_numbers(texts):
+    assert parse_times([pd.Series(texts, name="day")])[0].tolist() == list(map(float, texts))

@@ -1,26 +1,22 @@
 """The three tables of an intervention study: counts, samples and periods."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from isotherm.core import examples, suggest
+from isotherm.core import examples
 from isotherm.io._join import one_case
 from isotherm.io._labels import check_plain_numbers, read_labels, typed
-from isotherm.io._read import read
+from isotherm.io._matching import is_counting, name_key
+from isotherm.io._periods import levels, recipients
+from isotherm.io._read import read_named
 from isotherm.io._times import parse_times
+from isotherm.io._titles import column, titled
 
-_TITLES = {
-    "subject": r"(subject|participant|patient|person|ind(ividual)?|mouse|animal|donor)s?( id)?",
-    "time": r"((collection|sample|sampling|study|visit) )?(time( ?point)?|date|day|week|hour)s?",
-    "name": r"name|intervention|treatment|perturbation|drug|diet|event",
-    "start": r"(start|begin|from|first)( (date|time|day))?",
-    "end": r"(end|stop|to|until|last)( (date|time|day))?",
-    "level": r"level|dose|amount",
-}
+_SAMPLE = r"(sample|specimen|library)s? ?(id|name|code|no|nr|number)?"
+_ONGOING = r"(?i)ongoing|present|current|open|[-\u2013\u2014]"
 
 
 def read_study(
@@ -35,33 +31,24 @@ def read_study(
 ) -> tuple[dict[str, Any], list[str]]:
     """The arguments of `TimeCourses.from_counts`, and notes on how the tables were joined."""
     sheet, spells = read_labels(samples), read_labels(periods)
-    who, when = _column(sheet, samples, "subject", subject), _column(sheet, samples, "time", time)
+    who, when = column(sheet, samples, "subject", subject), column(sheet, samples, "time", time)
     table, rows, notes = _joined(counts, sheet, samples)
     sheet = sheet.iloc[rows].set_axis(table.index)
-    found = {key: spells[_column(spells, periods, key)] for key in ("name", "start", "end")}
-    times, starts, ends = parse_times([sheet[when], found["start"], found["end"]], dates)
-    if ends.dtype.kind == "M" and (times != times.dt.normalize()).any():
-        ends += pd.Timedelta(seconds=86399) * (ends == ends.dt.normalize())  # the whole last day
+    spells.index = pd.Index([f"row {i + 1} of {periods.name}" for i in range(len(spells))])
+    titles = {key: column(spells, periods, key) for key in ("name", "start", "end")}
+    times, starts, ends = _times(sheet[when], spells[titles["start"]], spells[titles["end"]], dates)
     subjects, respelled = one_case(sheet[who].astype("category"))
-    names, renamed = one_case(found["name"].astype("category").rename("name"))
+    names, renamed = one_case(spells[titles["name"]].astype("category").rename("name"))
+    treated, unused = recipients(spells, periods, titles, sheet, subjects.rename(who))
     spans = pd.DataFrame({"name": names.astype(object), "start": starts, "end": ends})
-    if level := _matching(spells, _TITLES["level"]):
-        spans["level"] = typed(spells[level[0]])
-    spans = spans.set_axis([f"row {i + 1} of {periods.name}" for i in range(len(spans))])
-    if own := _matching(spells, re.escape(_plain(who))) or _matching(spells, _TITLES["subject"]):
-        spellings = {_key(name): name for name in subjects.dropna().unique()}
-        named = spells[own[0]].map(lambda x: spellings.get(_key(x), x), na_action="ignore")
-        spans["subject"] = named.astype(object).to_numpy()
-        untreated = sorted(set(subjects.dropna()) - set(named))
-        if untreated and named.notna().all():
-            notes.append(f"These subjects have no intervention: {examples(untreated)}.")
-    else:
-        for title in spells.columns.difference([*(own.name for own in found.values()), *level]):
-            if spells[title].isin(subjects).all():
-                raise ValueError(f"If {title!r} in {periods} names subjects, call it {who!r}.")
+    spans = spans.assign(level=levels(spells, periods, titles["name"]), subject=treated)
+    spans = spans.explode("subject")
+    untreated = sorted(set(subjects.dropna()) - set(spans["subject"]))
+    if untreated and treated.notna().all():
+        notes.append(f"These subjects have no intervention: {examples(untreated)}.")
     fixed = {}
     for name in covariates:
-        fixed[name], changes = one_case(typed(sheet[_column(sheet, samples, "", name)]))
+        fixed[name], changes = one_case(typed(sheet[column(sheet, samples, "", name)]))
         check_plain_numbers(fixed[name])
         notes += changes
     arguments = {
@@ -71,50 +58,34 @@ def read_study(
         "periods": spans,
         "covariates": pd.DataFrame(fixed) if fixed else None,
     }
-    return arguments, [*notes, *respelled, *renamed]
+    return arguments, [*notes, *unused, *respelled, *renamed]
 
 
-def _plain(title: str) -> str:
-    return " ".join(re.findall(r"[a-z]+|\d+", re.sub(r"(?i)id$", " id", title).lower()))
-
-
-def _key(name: Any) -> str:
-    """A name apart from case, and from what a spreadsheet does to numbers."""
-    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", str(name).strip().lower())
-
-
-def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
-    return [title for title in table if re.fullmatch(pattern, _plain(title))]
-
-
-def _column(table: pd.DataFrame, path: Path, kind: str, given: str | None = None) -> str:
-    if given is not None:
-        found = [title for title in table if title.lower() == given.lower()]
-        if not found:
-            raise ValueError(f"{path} has no column {given!r}. {suggest(given, table.columns)}")
-        return given if given in found else found[0]
-    found = _matching(table, kind) or _matching(table, _TITLES[kind])
-    if len(found) != 1:
-        way_out = f"Choose with --{kind}" if kind in ("subject", "time") else f"Call one {kind!r}"
-        raise ValueError(
-            f"It is unclear which column of {path} is the {kind}: "
-            f"{examples(found or table.columns, 8)}. {way_out}."
-        )
-    return found[0]
+def _times(
+    times: pd.Series, starts: pd.Series, ends: pd.Series, order: str | None
+) -> tuple[pd.Series, pd.Series, pd.Series]:
+    """On one scale. A period without an end lasts until the last sample."""
+    ends = ends.mask(ends.astype(str).str.fullmatch(_ONGOING, na=False))
+    times, starts, ends = parse_times([times, starts, ends], order)
+    if ends.dtype.kind == "M" and (times != times.dt.normalize()).any():
+        ends += pd.Timedelta(seconds=86399) * (ends == ends.dt.normalize())  # the whole last day
+    return times, starts, starts.clip(lower=times.max()).where(ends.isna(), ends)
 
 
 def _joined(
     counts: Path, sheet: pd.DataFrame, path: Path
 ) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
     """The counts with samples in rows, however they were saved; and their rows in the sheet."""
-    table = read(counts, genes_in="columns").to_df()
-    keys = {title: values.map(_key, na_action="ignore") for title, values in sheet.items()}
-    options = [(own, title) for own in (table, table.T) for title in keys]
-    table, title = max(options, key=lambda pair: pair[0].index.map(_key).isin(keys[pair[1]]).sum())
-    names, listed = table.index.map(_key), keys[title].dropna()
+    keys = sheet.astype(object).map(name_key, na_action="ignore")
+    distinct = [own.dropna() for _, own in keys.items() if 2 * own.nunique() > own.count()]
+    table = _upright(read_named(counts, set().union(*distinct)).to_df(), keys, counts)
+    names = table.index.map(name_key)
+    title = _sample_title(names, keys, path)
+    listed = keys[title].dropna()
     if len(lacking := table.index[~names.isin(listed)]):
         raise ValueError(
-            f"{len(lacking):,} samples of {counts} are missing from {path}: {examples(lacking)}."
+            f"{len(lacking):,} samples of {counts} are missing from the column {title!r} of "
+            f"{path}: {examples(lacking)}."
         )
     if len(
         repeated := [
@@ -134,3 +105,42 @@ def _joined(
         listed.index[pd.Index(listed).get_indexer_for(names[kept])].to_numpy(),
         notes,
     )
+
+
+def _upright(table: pd.DataFrame, keys: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The counts, turned so that the names which best fit a column of the sheet are in rows."""
+    axes = [set(axis.map(name_key)) for axis in table.axes]
+    for titles in (titled(keys, _SAMPLE), list(keys)):
+        listed = [set(keys[title].dropna()) for title in titles]
+        fits = [max((len(a & b) / len(a | b) for b in listed), default=0) for a in axes]
+        if not any(fits):
+            continue
+        are_both_listed = any(axes[0] | axes[1] <= own for own in listed)
+        if fits[0] == fits[1] or (are_both_listed and max(fits) < 1):
+            raise ValueError(
+                f"Both the rows and the columns of {path} are named like samples. Give the "
+                "features other names."
+            )
+        return table if fits[0] > fits[1] else table.T
+    return table
+
+
+def _sample_title(names: pd.Index, keys: pd.DataFrame, path: Path) -> str:
+    """The column that names the samples. Row numbers can fit numbered samples by chance."""
+    matches = {title: names.isin(keys[title]).sum() for title in keys}
+    usual = titled(keys, _SAMPLE)
+    found = [title for title in keys if 2 * matches[title] > max(matches.values())]
+    if all(is_counting(keys[title]) for title in found):
+        found = [title for title in found if title in usual] or usual[:1] or found
+    if not found:
+        return (usual or list(keys))[0]
+    found = [t for t in found if t in usual] or found
+    if len(found) > 1 and (named := titled(keys[found], "id|name")):
+        # A blank corner is read as "name", and R puts row numbers under it.
+        found = [title for title in named if not is_counting(keys[title])] or found
+    if len(keys[found].T.drop_duplicates()) > 1:
+        raise ValueError(
+            f"Several columns of {path} could name the samples: {examples(found)}. Call the right "
+            "one 'sample', and no other."
+        )
+    return found[0]

@@ -57,3 +57,8 @@ def is_counting(names: pd.Series | pd.Index) -> bool:
     return first in ("0", "1") and list(map(str, names)) == [
         str(i + int(first)) for i in range(len(names))
     ]
+
+
+def name_key(name: Any) -> str:
+    """A name apart from case, and from what a spreadsheet does to numbers."""
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", str(name).strip().lower())

@@ -141,6 +141,13 @@ def read(
     return adata
 
 
+def read_named(path: Path, sample_keys: Collection[str]) -> AnnData:
+    """Measurements the way round that they were saved, with samples that numbers may name."""
+    if suffix(existing(path)) not in (*_TABLES, ".parquet"):
+        return read(path, genes_in="columns")
+    return _read_sample(path, [path], Hints("columns", sample_keys=sample_keys))
+
+
 def _as_table(table: Any) -> pd.DataFrame | None:
     if isinstance(table, pd.DataFrame):
         is_named = not table.index.equals(pd.RangeIndex(len(table)))

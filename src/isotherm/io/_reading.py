@@ -36,6 +36,8 @@ class Hints:
     metadata: pd.DataFrame | None = None
     room: float = math.inf
     """Matrices of more bytes than this stay on disk, where the format allows."""
+    sample_keys: Collection[str] = ()
+    """What a sheet may call the samples. With these, the numbers 1, 2, 3 can be names."""
 
 
 class Refusal(ValueError):

@@ -18,7 +18,7 @@ from isotherm.core import examples
 from isotherm.io import _vocabulary as words
 from isotherm.io._excel import worksheets
 from isotherm.io._labels import storable_names, typed
-from isotherm.io._matching import is_counting
+from isotherm.io._matching import is_counting, name_key
 from isotherm.io._orientation import oriented, unnamed
 from isotherm.io._reading import Hints, Refusal, check_claim, compress, note, open_bytes
 from isotherm.io._text import (
@@ -79,7 +79,7 @@ def _read_delimited(source: Opener, hints: Hints) -> AnnData:
     # Judged on the later rows, since the first may be a header and labels of the columns.
     later = slice(max(len(rows) // 2, len(rows) > 1), None)
     is_label = 2 * text[later].sum(axis=0) > filled[later].sum(axis=0)
-    header, first = _header(rows, text[:, ~is_label], is_label)
+    header, first = _header(rows, text[:, ~is_label], is_label, hints)
     if first == len(rows):
         raise Refusal("it has a header, but no rows of numbers.")
     if header is not None:
@@ -115,7 +115,9 @@ def _read_delimited(source: Opener, hints: Hints) -> AnnData:
     return _assemble(X, labels, header, storable_names(columns), hints, decimal)
 
 
-def _header(rows: list[Row], text: np.ndarray, is_label: np.ndarray) -> tuple[Row | None, int]:
+def _header(
+    rows: list[Row], text: np.ndarray, is_label: np.ndarray, hints: Hints
+) -> tuple[Row | None, int]:
     """The names of the columns, if there are any, and the first row below their labels."""
     if not text.size:
         return rows[0], 1
@@ -124,8 +126,13 @@ def _header(rows: list[Row], text: np.ndarray, is_label: np.ndarray) -> tuple[Ro
         return rows[0], 1 + max(wordy[wordy <= len(rows) // 2], default=0)
     # Columns may be named by numbers, as pandas and Entrez name them.
     is_keyed = words.CORNER.fullmatch(rows[0][0]) and any(row[0] for row in rows[1:])
-    counts_up = is_counting(pd.Index(select(rows[0], ~is_label)))
-    return (rows[0], 1) if counts_up or is_keyed else (None, 0)
+    names = pd.Index(select(rows[0], ~is_label))
+    is_listed = (
+        names.is_unique
+        and names.map(name_key).isin(hints.sample_keys).mean() > 0.5
+        and not any(name_key(label) in hints.sample_keys for label in select(rows[0], is_label))
+    )
+    return (rows[0], 1) if is_counting(names) or is_keyed or is_listed else (None, 0)
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -181,10 +188,12 @@ def _assemble(
         X, labels = X[~is_spare], labels[~is_spare].reset_index(drop=True)
     if header is not None:
         names = pd.Index(np.delete(np.array(header, dtype=object), labels.columns.tolist()))
-        columns.index = _unless_counting(names)
+        columns.index = names if hints.sample_keys else _unless_counting(names)
     titles: dict[Any, str] = {j: header[j] if header else "" for j in labels}
     labels = labels[[j for j in labels if titles[j] or labels[j].notna().any()]]
     key = _key_column(labels[[j for j in labels if titles[j] not in hints.labels]], titles)
+    if key is None and hints.sample_keys:
+        key = next((j for j in labels.columns.tolist() if is_counting(labels[j])), None)
     rows = unnamed(X.shape[0])
     for j in labels.columns:
         if j != key and (titles[j] or not is_counting(labels[j])):
