@@ -207,6 +207,7 @@ def test_an_open_end_among_dates(tmp_path):
 @pytest.mark.parametrize(
     ("periods", "samples", "message"),
     [
+        ("ID,name,start,end\nM0,abx,1,2\n,diet,3,4\nM1,abx,2,2\n,diet,4,4", MICE, "same as above"),
         (
             FOR_ALL,
             SHUFFLED.rename(columns={"sample": "tube"}).assign(No=range(1, 21)),

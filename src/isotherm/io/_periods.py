@@ -69,7 +69,12 @@ def recipients(
     chosen: dict[Any, list[Any] | None] = dict.fromkeys(table.index)
     for title, labels in filters.items():
         place = f"the column {title!r} of {path}"
-        members = _members(labels, subjects, place)
+        members, is_blank = _members(labels, subjects, place), table[title].isna()
+        if (is_blank & ~is_blank.shift(fill_value=True)).sum() > 1:  # as merged cells leave them
+            raise ValueError(
+                f"Blanks in {place} could mean everyone, or the same as above. Write 'all' or the "
+                "names in them."
+            )
         for row, cell in table[title].dropna().items():
             if title == name and name_key(cell) not in members:
                 continue
