@@ -3,12 +3,21 @@
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
+from mudata import MuData
 from numpy.testing import assert_allclose
-from scipy import linalg, signal, spatial
+from scipy import linalg, signal, spatial, stats
 from sklearn.model_selection import cross_val_score
 
 import isotherm as iso
-from isotherm.multiview import CCA, SparseCCA, Structure, StructuredRegression, _modes
+from isotherm.multiview import (
+    CCA,
+    CooperativeRegressor,
+    SparseCCA,
+    Structure,
+    StructuredRegression,
+    _modes,
+)
 
 N = 120
 POINTS = np.random.default_rng(0).random((N, 2))
@@ -156,3 +165,72 @@ def test_it_serves_scikit_learn_and_is_matched_by_name():
     assert scores.mean() > 0.3
     with pytest.raises(ValueError, match="missing from the structure: 's0'"):
         StructuredRegression().fit(X, y, Structure(time=dates[1:]))
+
+
+def slopes(rng, n_subjects, mean=0.0, spread=1.0):
+    subjects = np.arange(N) % n_subjects
+    x, noise = rng.normal(size=(2, N))
+    return x, rng.normal(mean, spread, n_subjects)[subjects] * x + noise, {"subjects": subjects}
+
+
+def arms(rng):
+    subjects = np.arange(N) % 4
+    return subjects % 2, rng.normal(size=4)[subjects] + rng.normal(size=N), {"subjects": subjects}
+
+
+def seasons(rng):
+    waves = np.sin(np.arange(N) * 2 * np.pi / 7 + rng.uniform(0, 2 * np.pi, (2, 1)))
+    return *(waves + 0.3 * rng.normal(size=(2, N))), {"time": range(N)}
+
+
+def rejections(study, n_runs):
+    """The share of p ≤ 0.05, for regression and for CCA."""
+    rng, found = np.random.default_rng(0), []
+    for seed in range(n_runs):
+        x, y, parts = study(rng)
+        structure = Structure(**parts)
+        model = CCA(cv=None, n_permutations=19, random_state=seed, n_jobs=1)
+        line = StructuredRegression().fit(x, y, structure).summary_["pvalue"][0]
+        found.append([line, model.fit([x, y], structure=structure).pvalues_[0]])
+    return (np.array(found) <= 0.05).mean(axis=0)
+
+
+@pytest.mark.parametrize(
+    "study",
+    [lambda rng: slopes(rng, 10), lambda rng: slopes(rng, 4), arms, seasons],
+    ids=["slopes", "few slopes", "arms", "seasons"],
+)
+def test_subjects_and_cycles_are_no_evidence(study):
+    assert rejections(study, 300).max() <= 0.09
+
+
+@pytest.mark.parametrize("n_subjects", [4, 10])
+def test_a_slope_that_subjects_share_is_found(n_subjects):
+    assert rejections(lambda rng: slopes(rng, n_subjects, 1, 0.1), 20).min() > 0.7
+
+
+def test_subjects_of_one_size_give_the_t_test_of_their_means():
+    subjects, y = np.arange(N) % 6, np.random.default_rng(0).normal(size=N)
+    means, structure = y.reshape(-1, 6).mean(axis=0), Structure(subjects=subjects)
+    pvalue = StructuredRegression().fit(subjects % 2, y, structure).summary_["pvalue"][0]
+    assert pvalue == pytest.approx(stats.ttest_ind(means[::2], means[1::2]).pvalue)
+    alone = StructuredRegression().fit(1.0 * (subjects == 0), y, structure)
+    assert alone.summary_[["se", "pvalue"]].isna().all(axis=None)
+
+
+def test_folds_follow_the_names_of_the_samples():
+    rng, names = np.random.default_rng(0), pd.Index([f"s{i}" for i in range(N)])
+    views = [pd.DataFrame(own[SUBJECTS] + 0.1 * own, names) for own in rng.normal(size=(2, N, 8))]
+    views = [view.add_prefix("f") for view in views]
+    subjects, y = pd.Series(SUBJECTS, names), rng.normal(size=N)[SUBJECTS]
+    mixed = Structure(subjects=subjects.sample(frac=1, random_state=0))
+    for X in (views[0], AnnData(views[0]), MuData({"a": AnnData(views[0])})):
+        for train, test in mixed.split(X):
+            assert not set(SUBJECTS[train]) & set(SUBJECTS[test])
+    for model, result in [
+        (CooperativeRegressor(agreement=0, n_alphas=5), "cv_results_"),
+        (CCA(), "held_out_correlations_"),
+        (SparseCCA(bound=0.8), "held_out_correlations_"),
+    ]:
+        both = mixed, list(Structure(subjects=SUBJECTS).split())
+        assert_allclose(*(getattr(model.set_params(cv=cv).fit(views, y), result) for cv in both))

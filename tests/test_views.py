@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
 
 import isotherm as iso
 from isotherm import multiview
@@ -146,3 +148,46 @@ def test_the_plots_show_the_fit():
     assert_allclose(image, 100 * mosaic.variance_explained_.T)
     line = multiview.StructuredRegression().fit(VIEWS["rna"], TRUTH["outcome"])
     assert sorted(iso.pl.coefficients(line, ax=axes()).lines[1].get_xdata()) == sorted(line.coef_)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        (slice(10, None), slice(None)),
+        (slice(20, None), slice(40)),
+        (np.arange(60) % 3 != 0, np.arange(60) % 3 != 1),
+    ],
+)
+def test_a_mosaic_keeps_the_order_that_its_views_agree_on(rows):
+    parts = [view[own] for view, own in zip(VIEWS.values(), rows, strict=True)]
+    for views in (parts, parts[::-1]):
+        assert list(Views(views).samples) == list(VIEWS["rna"].index)
+
+
+def test_a_mudata_keeps_its_order():
+    data = mudata.MuData(each(anndata.AnnData) | {"rna": anndata.AnnData(VIEWS["rna"][10:])})
+    data = data[np.random.default_rng(0).permutation(60)].copy()
+    views = Views(data)
+    assert list(views.samples) == list(data.obs_names)
+    assert_allclose(views.tables["protein"].values, VIEWS["protein"].loc[data.obs_names])
+
+
+def test_the_order_of_a_dict_changes_no_prediction():
+    model = clone(MODELS[2]).fit(VIEWS, TRUTH["outcome"])
+    turned = {"protein": VIEWS["protein"][::-1], "rna": VIEWS["rna"]}
+    assert_allclose(model.predict(turned), model.predict(VIEWS))
+
+
+def test_an_outcome_in_another_order_is_refused_where_position_counts():
+    y = TRUTH["outcome"].sample(frac=1, random_state=0)
+    pipeline = make_pipeline(multiview.MosaicFactors(2), Ridge())
+    with pytest.raises(ValueError, match=r"y\.loc\[X\.index\]"):
+        pipeline.fit(VIEWS, y)
+    with pytest.raises(ValueError, match=r"y\.loc\[X\.index\]"):
+        cross_val_score(MODELS[2], Views(VIEWS), y, error_score="raise")
+
+
+@pytest.mark.parametrize("factors", [[1] * 24, [1], 2])
+def test_penalty_factors_have_an_entry_a_view(factors):
+    with pytest.raises(ValueError, match="penalty_factors needs one entry for each of 2 views"):
+        result(clone(MODELS[2]).set_params(penalty_factors=factors), VIEWS)

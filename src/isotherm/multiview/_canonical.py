@@ -23,7 +23,7 @@ from isotherm.core import (
     working,
 )
 from isotherm.multiview._scaled import Covariances, Moments, Scaled, column_moments
-from isotherm.multiview._structure import Fold, Structure, checked_structure, folds
+from isotherm.multiview._structure import Fold, Structure, checked_structure, folds, splitter_beside
 from isotherm.multiview._views import ViewEstimator, Views
 
 Weights = list[np.ndarray]
@@ -164,7 +164,9 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
     random_state: RandomState
     verbose: bool | int | None
 
-    def _problem(self, tables: list[Scaled], structure: Structure | None, seed: int) -> Problem:
+    def _problem(
+        self, tables: list[Scaled], structure: Structure | None, cv: Any, seed: int
+    ) -> Problem:
         raise NotImplementedError
 
     def _solve(self, problem: Problem, k: int) -> tuple[Weights, np.ndarray, np.ndarray]:
@@ -172,7 +174,13 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
         raise NotImplementedError
 
     def _independent(
-        self, tables: list[Scaled], structure: Structure | None, seed: int, gamma: Any, **more: Any
+        self,
+        tables: list[Scaled],
+        structure: Structure | None,
+        cv: Any,
+        seed: int,
+        gamma: Any,
+        **more: Any,
     ) -> tuple[Problem, float]:
         shuffles, chosen = Shuffles(np.zeros(tables[0].shape[0], int), within=True), 0.0
         if structure is not None:
@@ -182,9 +190,9 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
                 rows.shuffles,
                 rows.gamma,
             )
-            if not (self.cv is None or np.isscalar(self.cv)):
+            if not (cv is None or np.isscalar(cv)):
                 raise ValueError("With a structure, cv must be a number of folds.")
-        splits = [] if self.cv is None else folds(tables[0].shape[0], self.cv, seed)
+        splits = [] if cv is None else folds(tables[0].shape[0], cv, seed)
         return Problem(tables, splits, shuffles, seed, center=structure is None, **more), chosen
 
     def fit(self, views: Any, y: Any = None, *, structure: Structure | None = None) -> Self:
@@ -199,7 +207,8 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
             tables = [Scaled.of(own, scale=self.scale) for own in views.complete()]
             k = self._check_sizes(views, tables)
             structure = checked_structure(structure, len(views), views.samples)
-            problem = self._problem(tables, structure, as_seed(self.random_state))
+            cv = splitter_beside(self.cv, views)
+            problem = self._problem(tables, structure, cv, as_seed(self.random_state))
             weights, held_out, pvalues = self._solve(problem, k)
             self._remember(views)
             self._report(tables, problem, weights)

@@ -96,7 +96,9 @@ class CCA(Canonical):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _problem(self, tables: list[Scaled], structure: Structure | None, seed: int) -> Problem:
+    def _problem(
+        self, tables: list[Scaled], structure: Structure | None, cv: Any, seed: int
+    ) -> Problem:
         check_choice("method", self.method, ["sumcor", "maxvar"])
         check_choice("dependence", self.dependence, ["noise", "signal"])
         check_number("gamma", self.gamma, also=["auto"])
@@ -106,7 +108,13 @@ class CCA(Canonical):
             )
         is_signal = self.dependence == "signal"
         problem, self.gamma_ = self._independent(
-            tables, None if is_signal else structure, seed, self.gamma, n_pca=_N_PCA, needs_own=True
+            tables,
+            None if is_signal else structure,
+            cv,
+            seed,
+            self.gamma,
+            n_pca=_N_PCA,
+            needs_own=True,
         )
         if is_signal:
             problem.links = None if structure is None else structure.links()
@@ -117,9 +125,7 @@ class CCA(Canonical):
                 )
             if self.n_permutations:
                 raise ValueError("dependence='signal' allows no test. Use 'noise' for p-values.")
-            problem.folds = (
-                [] if self.cv is None else folds(len(structure), self.cv, seed, structure)
-            )
+            problem.folds = [] if cv is None else folds(len(structure), cv, seed, structure)
         return problem
 
     def _solve(self, problem: Problem, k: int) -> tuple[Weights, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Prediction from several views, with a reward for their agreement."""
 
+from collections.abc import Collection, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,6 @@ from sklearn.metrics import accuracy_score, r2_score
 
 from isotherm.core import (
     RandomState,
-    align,
     as_seed,
     check_choice,
     check_integer,
@@ -24,8 +24,8 @@ from isotherm.core import (
 from isotherm.inference import Loss, lasso_path, terms
 from isotherm.multiview._agreement import Columns, Losses, Training
 from isotherm.multiview._scaled import Scaled
-from isotherm.multiview._structure import Fold, Structure, checked_structure, folds
-from isotherm.multiview._views import ViewEstimator, Views
+from isotherm.multiview._structure import Fold, Structure, checked_structure, folds, splitter_beside
+from isotherm.multiview._views import ViewEstimator, Views, outcome_beside
 
 _AGREEMENTS = np.array([0, 0.2, 0.4, 0.6, 0.8, 1, 3, 5, 9])
 
@@ -87,7 +87,10 @@ class _Cooperative(ViewEstimator):
         with working(self.n_jobs, self.verbose):
             views = Views.of(views)
             tables = [Scaled.of(own, ddof=0) for own in views.complete()]
-            (targets, classes), n = self._targets(y, views), len(views)
+            (targets, classes), n = (
+                self._targets(outcome_beside(y, views.samples), views),
+                len(views),
+            )
             structure = checked_structure(structure, n, views.samples)
             free = np.ones((n, 1)) if structure is None else structure.nuisance()
             self._remember(views)
@@ -95,7 +98,8 @@ class _Cooperative(ViewEstimator):
             is_fixed = len(rhos) == np.size(self.alpha) == 1 and str(self.alpha) != "cv"
             splits = []
             if not is_fixed or self.adaptive:
-                splits = folds(n, self.cv, as_seed(self.random_state), structure, classes)
+                cv = splitter_beside(self.cv, views)
+                splits = folds(n, cv, as_seed(self.random_state), structure, classes)
             level = targets.mean(axis=0) * self._is_quadratic
             training = Training(
                 [*tables, Scaled.plain(free)],
@@ -128,7 +132,14 @@ class _Cooperative(ViewEstimator):
         self, tables: list[Scaled], targets: np.ndarray, rho: float, splits: list[Fold], n_free: int
     ) -> np.ndarray:
         given = self.penalty_factors if self.penalty_factors is not None else {}
-        given = given if isinstance(given, dict) else dict(zip(self.features_, given, strict=False))
+        if not isinstance(given, Mapping | pd.Series):
+            if not isinstance(given, Collection) or len(given) != len(tables):
+                raise ValueError(
+                    f"penalty_factors needs one entry for each of {len(tables)} views. An entry is "
+                    "a number, or a list with one for each of that view's features."
+                )
+            given = zip(self.features_, given, strict=True)
+        given = dict(given)
         if unknown := [name for name in given if name not in self.features_]:
             raise ValueError(
                 f"penalty_factors names no view. {suggest(unknown[0], self.features_)}"
@@ -277,7 +288,8 @@ class CooperativeRegressor(RegressorMixin, _Cooperative):
     l1_ratio
         1 is the lasso, and 0 is ridge regression.
     penalty_factors
-        A dict from views to their share of the penalty, or each feature's. 0 is no penalty.
+        A dict or list with an entry a view: its share of the penalty, or each of its features'.
+        0 is no penalty.
     adaptive
         Learn each view's share, which shuts out a useless one. `cv_results_` is then optimistic.
     n_alphas, cv
@@ -316,12 +328,13 @@ class CooperativeRegressor(RegressorMixin, _Cooperative):
         return ((fits[0] - targets) ** 2).mean(axis=0)
 
     def predict(self, views: Any) -> np.ndarray:
-        """Y for each sample, in the order of the first view."""
+        """Y for each sample, in the order of `Views.samples`."""
         return self._linear(views)[:, 0]
 
     def score(self, views: Any, y: Any) -> float:
         """R², with y matched by name."""
-        return float(r2_score(_beside(y, views := self._new_views(views)), self.predict(views)))
+        views = self._new_views(views)
+        return float(r2_score(outcome_beside(y, views.samples), self.predict(views)))
 
 
 class CooperativeClassifier(ClassifierMixin, _Cooperative):
@@ -366,18 +379,14 @@ class CooperativeClassifier(ClassifierMixin, _Cooperative):
         return np.exp(_log_chances(self._linear(views).T)).T
 
     def predict(self, views: Any) -> np.ndarray:
-        """The likeliest class of each sample, in the order of the first view."""
+        """The likeliest class of each sample, in the order of `Views.samples`."""
         likeliest = self.predict_proba(views).argmax(axis=1)
         return self.classes_[likeliest]
 
     def score(self, views: Any, y: Any) -> float:
         """Accuracy, with y matched by name."""
         views = self._new_views(views)
-        return float(accuracy_score(_beside(y, views), self.predict(views)))
-
-
-def _beside(y: Any, views: Views) -> np.ndarray:
-    return np.asarray(y)[align(y, views.samples, "y", "sample")]
+        return float(accuracy_score(outcome_beside(y, views.samples), self.predict(views)))
 
 
 def _log_chances(fits: np.ndarray) -> np.ndarray:

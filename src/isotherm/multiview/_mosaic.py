@@ -29,7 +29,7 @@ from isotherm.multiview._scaled import Scaled, column_moments
 from isotherm.multiview._structure import Structure, checked_structure
 from isotherm.multiview._translation import Principal
 from isotherm.multiview._variational import Block, Factors, Loadings, Samples, ascend
-from isotherm.multiview._views import ViewEstimator, Views
+from isotherm.multiview._views import ViewEstimator, Views, check_outcome_order
 
 _GAMMAS = (0.0, 0.1, 1.0, 10.0, 100.0)
 
@@ -228,6 +228,8 @@ class MosaicFactors(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None)
         self, views: Any, y: Any = None, *, structure: Structure | None = None
     ) -> Any:
         """Fit, and return `embedding_`."""
+        views = Views.of(views)
+        check_outcome_order(y, views.samples)
         return self.fit(views, structure=structure).embedding_
 
     def _guesses(

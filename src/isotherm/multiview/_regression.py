@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from isotherm.core import Estimator, as_columns, check_choice, check_number
 from isotherm.graph import solver
 from isotherm.inference import terms
+from isotherm.multiview._clusters import jackknife
 from isotherm.multiview._modes import Spectrum, laplacian, likeliest_gamma
 from isotherm.multiview._structure import Structure, checked_structure
+from isotherm.multiview._views import outcome_beside
 from isotherm.signals import harmonic
 
 
@@ -35,8 +38,10 @@ class StructuredRegression(RegressorMixin, Estimator):
     coef_, intercept_, gamma_
         The fit. The intercept holds batches and covariates at their means.
     summary_
-        Each feature's `coefficient`, `se` and `pvalue`. The errors are HC3 over the graph's modes,
-        so they hold when the dependence is of another form than I + γL.
+        Each feature's `coefficient`, `se` and `pvalue`. The errors come from leaving out each
+        subject; else each mode, or band of modes around a cycle in time. So they allow for slopes
+        that differ by subject, and for noisy cycles in evenly spaced series. They are NaN for a
+        coefficient that rests on one subject.
     effects_
         Each sample's effect, for "signal".
 
@@ -59,7 +64,7 @@ class StructuredRegression(RegressorMixin, Estimator):
         check_number("gamma", self.gamma, exclusive=is_signal, also=["auto"])
         matrix = as_columns(X, "X")
         (n, width), values = matrix.shape, matrix.to_array().astype(float)
-        target = terms.as_numbers(y, n, matrix.row_names, "y")
+        target = terms.as_numbers(outcome_beside(y, matrix.row_names), n, matrix.row_names, "y")
         structure = checked_structure(structure, n, matrix.row_names)
         links = None if structure is None else structure.links()
         if is_signal and links is None:
@@ -75,15 +80,22 @@ class StructuredRegression(RegressorMixin, Estimator):
         if structure is not None:
             rows, spectrum = structure.modes(rows, on_graph=is_signal)
         weights = self._weights(rows[0], rows[1], spectrum or Spectrum(np.zeros(n)))
-        fitted, errors, _ = _weighted(rows[0], rows[1], weights)
+        fitted = _weighted(rows[0], rows[1], weights)[0]
+        white, response = (own * np.sqrt(weights)[:, None] for own in rows)
+        clusters = (
+            np.arange(n)
+            if structure is None
+            else structure.clusters(spectrum, [white[:, :width], response])
+        )
+        errors, df = jackknife(white, response[:, 0], clusters, width)
         spreads = values.std(axis=0)
-        self.coef_, df = fitted[:width] / spreads, n - design.shape[1]
+        self.coef_ = fitted[:width] / spreads
         self.intercept_ = target.mean() + fitted[width] - values.mean(axis=0) @ self.coef_
         self.summary_ = pd.DataFrame(
-            {"coefficient": self.coef_, "se": errors[:width] / spreads}, terms.feature_names(matrix)
+            {"coefficient": self.coef_, "se": errors / spreads}, terms.feature_names(matrix)
         )
         with np.errstate(divide="ignore", invalid="ignore"):
-            self.summary_["pvalue"] = 2 * stats.t.sf(np.abs(fitted / errors)[:width], df)
+            self.summary_["pvalue"] = 2 * stats.t.sf(np.abs(fitted[:width] / errors), df)
         self.effects_ = None
         if is_signal and links is not None:
             residuals = (target - target.mean() - design @ fitted)[:, None]
@@ -99,7 +111,7 @@ class StructuredRegression(RegressorMixin, Estimator):
             return spectrum.precisions(self.gamma_)
         gammas = np.geomspace(0.1, 1e4, 16) if self.gamma == "auto" else [self.gamma]
         weights = [1 - 1 / spectrum.precisions(gamma) for gamma in gammas]
-        best = int(np.argmin([_weighted(design, y, own)[2] for own in weights]))
+        best = int(np.argmin([_weighted(design, y, own)[1] for own in weights]))
         self.gamma_ = float(gammas[best])
         return weights[best]
 
@@ -121,15 +133,17 @@ class StructuredRegression(RegressorMixin, Estimator):
         own = terms.as_numbers(effects.fillna(known.mean()), len(linear), matrix.row_names, "links")
         return linear + own
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with y matched by name."""
+        y = outcome_beside(y, as_columns(X, "X").row_names)
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
-def _weighted(
-    design: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Coefficients, their errors, and the cross-validated error under cohesion's weights."""
+
+def _weighted(design: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Coefficients, and the cross-validated error under cohesion's weights."""
     roots = np.sqrt(weights)
     inverse = np.linalg.pinv(design * roots[:, None], rtol=1e-9)
     fitted = inverse @ (y[:, 0] * roots)
     residuals = (y[:, 0] - design @ fitted) * roots
     left = (1 - np.einsum("ij,ji->i", design * roots[:, None], inverse)).clip(1e-6)
-    errors = np.sqrt(inverse**2 @ (residuals / left) ** 2)
-    return fitted, errors, float(weights @ residuals**2 / (weights @ left) ** 2)
+    return fitted, float(weights @ residuals**2 / (weights @ left) ** 2)

@@ -62,7 +62,7 @@ class Scaled:
     def shuffled(self, order: np.ndarray, signs: np.ndarray) -> Self:
         """The rows in this order. Signs may change only in a `plain` table."""
         values = self.values[order]
-        return replace(self, values=values * signs[:, None] if (signs < 0).any() else values)
+        return replace(self, values=values * signs[:, None] if (signs != 1).any() else values)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """X @ weights."""

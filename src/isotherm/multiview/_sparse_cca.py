@@ -107,7 +107,9 @@ class SparseCCA(Canonical):
         """For each view, the features in use."""
         return {name: own.index[own.ne(0).any(axis=1)] for name, own in self.weights_.items()}
 
-    def _problem(self, tables: list[Scaled], structure: Structure | None, seed: int) -> Problem:
+    def _problem(
+        self, tables: list[Scaled], structure: Structure | None, cv: Any, seed: int
+    ) -> Problem:
         check_choice("method", self.method, ["pmd", "colar"])
         check_choice("positive", self.positive, [True, False])
         check_number("penalty", self.penalty, also=["cv"])
@@ -119,7 +121,9 @@ class SparseCCA(Canonical):
         is_colar = self.method == "colar"
         if is_colar and (len(tables) > 2 or self.positive or not self.scale):
             raise ValueError("method='colar' takes two views, scaled, and weights of either sign.")
-        return self._independent(tables, structure, seed, "auto", n_pca=30, needs_own=is_colar)[0]
+        return self._independent(tables, structure, cv, seed, "auto", n_pca=30, needs_own=is_colar)[
+            0
+        ]
 
     def _solve(self, problem: Problem, k: int) -> tuple[Weights, np.ndarray, np.ndarray]:
         settings, n = self._settings(problem), problem.tables[0].shape[0]

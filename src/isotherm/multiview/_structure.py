@@ -21,6 +21,7 @@ from isotherm.core import (
 )
 from isotherm.graph import Graph, nearest_neighbors
 from isotherm.inference import terms
+from isotherm.multiview._clusters import bands, cluster_shuffles
 from isotherm.multiview._modes import (
     Spectrum,
     likeliest_gamma,
@@ -51,7 +52,8 @@ class Structure:
     Parameters
     ----------
     subjects
-        Labels of samples from one subject, slide or family. No link joins two subjects.
+        Labels of samples from one subject, slide or family. No link joins two subjects. Tests ask
+        whether a link holds across subjects, so their power comes from the number of subjects.
     batches, covariates
         Labels, and numbers or labels, whose effects are a nuisance.
     time
@@ -187,6 +189,14 @@ class Structure:
             spectrum = Spectrum(frequencies)
         return np.hsplit(rotated, np.cumsum([own.shape[1] for own in tables])[:-1]), spectrum
 
+    def clusters(self, spectrum: Spectrum | None, whitened: list[np.ndarray]) -> np.ndarray:
+        """Labels of the modes that a test must keep together: a subject's, or a band in time."""
+        if (subjects := self.codes("subjects")) is not None and subjects.any():
+            return subjects
+        if spectrum is not None and "time" in self._parts:
+            return bands(spectrum.eigenvalues, whitened)
+        return np.arange(len(self))
+
     def independent(self, tables: list[np.ndarray], gamma: Any = "auto") -> Independent:
         """Whiten the rows, and take the nuisance out."""
         (design, *tables), spectrum = self.modes([self.nuisance(), *tables])
@@ -196,7 +206,8 @@ class Structure:
             roots = np.sqrt(spectrum.precisions(gamma))[:, None]
         found, kept = zip(*(without(own * roots, design * roots) for own in tables), strict=True)
         if spectrum is not None:
-            return Independent(list(found), Shuffles(np.arange(len(kept[0])), flips=True), gamma)
+            clusters = self.clusters(spectrum, [own * roots for own in tables])
+            return Independent(list(found), cluster_shuffles(clusters[kept[0]]), gamma)
         batches = self.codes("batches")
         blocks = 0 * kept[0] if batches is None else batches[kept[0]]
         return Independent(list(found), Shuffles(blocks, within=True), 0.0)
@@ -219,9 +230,10 @@ class Structure:
         """Yield the training and held-out rows of X."""
         own = self
         if X is not None:
-            own = self.beside(
-                np.shape(X)[0], X.index if hasattr(X, "shape") and hasattr(X, "index") else None
-            )
+            if isinstance(X, pd.Series | pd.DataFrame | Views):
+                own = self.beside(len(X), X.index)
+            else:
+                own = self.beside(np.shape(X)[0], getattr(X, "obs_names", None))
         yield from folds(len(own), self.n_splits, 0, own)
 
 
@@ -278,6 +290,11 @@ def _neighbors(points: np.ndarray, groups: np.ndarray, knn: int) -> sparse.csr_a
     pairs = np.hstack(ends)
     links = sparse.csr_array((np.ones(pairs.shape[1]), tuple(pairs)), (len(points),) * 2)
     return without_diagonal(sparse.csr_array(links + links.T))
+
+
+def splitter_beside(cv: Any, views: Views) -> Any:
+    """A `cv` whose rows are these samples, in their order."""
+    return cv.beside(len(views), views.samples) if isinstance(cv, Structure) else cv
 
 
 def checked_structure(structure: Any, n: int, names: pd.Index | None) -> Structure | None:

@@ -1,6 +1,9 @@
 """Several tables on the same samples, matched by name."""
 
+import heapq
 from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from isotherm.core import Matrix, align, as_columns, examples, suggest
+
+_BY_POSITION = (
+    "scikit-learn pairs rows by position, so give it y in the samples' order: y.loc[X.index], "
+    "where X is the Views or the table."
+)
 
 
 class Views:
@@ -24,7 +32,9 @@ class Views:
     Attributes
     ----------
     samples
-        The samples' names in order of first appearance, or None.
+        The samples' names, or None. Results and any y without names are in this order: a MuData's
+        `obs_names`; else that of the first view with every sample; else one that agrees with all
+        the views, if there is one.
 
     Examples
     --------
@@ -36,7 +46,10 @@ class Views:
     def __init__(self, views: Any) -> None:
         self.is_listed = isinstance(views, list | tuple)
         read = {name: _read(view, f"view {name!r}") for name, view in _named(views).items()}
-        self.samples, self.n_samples, places = _match({k: own for k, (own, _) in read.items()})
+        self.samples, self.n_samples, places = _match(
+            {name: own for name, (own, _) in read.items()},
+            None if isinstance(views, pd.DataFrame) else getattr(views, "obs_names", None),
+        )
         self.tables: dict[Any, Matrix] = {}
         self.rows: dict[Any, np.ndarray] = {}
         self.gaps: dict[Any, np.ndarray | None] = {}
@@ -146,14 +159,17 @@ def _read(view: Any, what: str) -> tuple[Matrix, np.ndarray | None]:
         raise
 
 
-def _match(tables: dict[Any, Matrix]) -> tuple[pd.Index | None, int, dict[Any, np.ndarray]]:
+def _match(
+    tables: dict[Any, Matrix], order: pd.Index | None
+) -> tuple[pd.Index | None, int, dict[Any, np.ndarray]]:
     """All the samples' names, their number, and the place of each table's rows among them."""
     names = {k: table.row_names for k, table in tables.items() if table.row_names is not None}
     real = {k: own for k, own in names.items() if not own.equals(pd.RangeIndex(len(own)))}
     if any(own.dtype.kind in "iu" for own in real.values()):
         real = names
     indexes, sizes = list(real.values()), {k: table.shape[0] for k, table in tables.items()}
-    if all(own.equals(indexes[0]) for own in indexes) and len(set(sizes.values())) == 1:
+    wanted = next(iter(indexes), None) if order is None else order
+    if all(own.equals(wanted) for own in indexes) and len(set(sizes.values())) == 1:
         n = max(sizes.values())
         return next(iter((real or names).values()), None), n, {k: np.arange(n) for k in tables}
     if len(real) < len(tables):
@@ -167,7 +183,53 @@ def _match(tables: dict[Any, Matrix]) -> tuple[pd.Index | None, int, dict[Any, n
             repeated = examples(own[own.duplicated()].unique())
             raise ValueError(f"Cannot match view {name!r} by name, as these repeat: {repeated}.")
     samples = indexes[0].append(indexes[1:]).unique()
+    if order is not None and not (order.is_unique and samples.isin(order).all()):
+        raise ValueError("The MuData's obs_names do not match its views'. Call its update().")
+    samples = _merged(indexes, samples) if order is None else order
     return samples, len(samples), {k: samples.get_indexer_for(own) for k, own in real.items()}
+
+
+def _merged(indexes: list[pd.Index], samples: pd.Index) -> pd.Index:
+    """The samples in the order of a view that has them all, or else in one that suits each view."""
+    for own in indexes:
+        if len(own) == len(samples):
+            return own
+    sorter = TopologicalSorter[int](dict.fromkeys(range(len(samples)), ()))
+    for own in indexes:
+        for earlier, later in pairwise(samples.get_indexer_for(own).tolist()):
+            sorter.add(later, earlier)
+    try:
+        sorter.prepare()
+    except CycleError:
+        return samples
+    # Names settle what the views leave open, with "s9" before "s10".
+    keys = [(len(name), name, place) for place, name in enumerate(map(str, samples))]
+    ready: list[tuple[int, str, int]] = []
+    order = []
+    while sorter.is_active():
+        for place in sorter.get_ready():
+            heapq.heappush(ready, keys[place])
+        order.append(heapq.heappop(ready)[-1])
+        sorter.done(order[-1])
+    return samples[order]
+
+
+def outcome_beside(y: Any, samples: pd.Index | None) -> Any:
+    """Y in the samples' order."""
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        return y
+    try:
+        return y.iloc[align(y, samples, "y", "sample")]
+    except ValueError as error:
+        raise ValueError(f"{error} {_BY_POSITION}") from None
+
+
+def check_outcome_order(y: Any, samples: pd.Index | None) -> None:
+    """Refuse a named y in another order, which a pipeline's next step would take by position."""
+    if isinstance(y, pd.Series | pd.DataFrame) and not outcome_beside(y, samples).index.equals(
+        y.index
+    ):
+        raise ValueError(f"y is not in the order of the views' samples. {_BY_POSITION}")
 
 
 class ViewEstimator(BaseEstimator):
@@ -192,6 +254,9 @@ class ViewEstimator(BaseEstimator):
             views = Views(dict(zip(self.features_, X, strict=True)))
             views.is_listed = True
         else:
+            if isinstance(X, Mapping) and not hasattr(X, "obs_names"):
+                # The fit's order of views, and not this dict's, settles the order of samples.
+                X = {name: X[name] for name in self.features_ if name in X} | dict(X)
             views = Views.of(X)[:]
         for name, table in views.tables.items():
             if name not in self.features_:
