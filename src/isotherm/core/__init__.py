@@ -52,7 +52,7 @@ from isotherm.core._sparse import (
 )
 from isotherm.core._stream import Stream
 from isotherm.core._summary import mix
-from isotherm.core._work import blocks, each, imap, n_threads, progress, team, working
+from isotherm.core._work import blocks, each, imap, limit_blas, n_threads, progress, team, working
 
 __all__ = [
     "Deferred",
@@ -103,6 +103,7 @@ __all__ = [
     "is_on_disk",
     "k_clusters",
     "kmeans",
+    "limit_blas",
     "members",
     "mix",
     "n_threads",

@@ -51,7 +51,7 @@ class _BlasLimit:
                     self._original.restore_original_limits()
 
 
-_limit_blas = _BlasLimit()
+limit_blas = _BlasLimit()
 
 
 @contextmanager
@@ -69,7 +69,7 @@ def working(n_jobs: int | None = None, verbose: bool | int | None = None) -> Ite
         threads = int(n_jobs) if n_jobs > 0 else max(1, _n_cores() + 1 + int(n_jobs))
     outer = _threads.set(threads), _verbose.set(_verbose.get() if verbose is None else verbose)
     try:
-        with _limit_blas(threads) if threads else nullcontext():
+        with limit_blas(threads) if threads else nullcontext():
             yield
     finally:
         _threads.reset(outer[0])
@@ -79,7 +79,7 @@ def working(n_jobs: int | None = None, verbose: bool | int | None = None) -> Ite
 @contextmanager
 def single_openmp_thread() -> Iterator[None]:
     """For scikit-learn's small jobs, whose own threads ignore `n_jobs` and mostly wait."""
-    with _limit_blas(1), _thread_pools().limit(limits=1, user_api="openmp"):
+    with limit_blas(1), _thread_pools().limit(limits=1, user_api="openmp"):
         yield
 
 
@@ -129,7 +129,7 @@ def team() -> Iterator[None]:
     if _team.get() is not None or not helpers:
         yield
         return
-    with _limit_blas(1), ThreadPoolExecutor(helpers, initializer=_work_alone) as pool:
+    with limit_blas(1), ThreadPoolExecutor(helpers, initializer=_work_alone) as pool:
         outer = _team.set(pool)
         try:
             yield
@@ -161,7 +161,7 @@ def _in_threads[Item, Result](
     if threads <= 1:
         yield from map(function, items)
         return
-    with _limit_blas(1):
+    with limit_blas(1):
         pool = ThreadPoolExecutor(threads, initializer=_work_alone)
         # Few tasks wait at a time, which bounds memory and lets Ctrl-C act promptly.
         waiting: deque[Future[Result]] = deque()

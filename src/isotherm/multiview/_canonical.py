@@ -1,5 +1,6 @@
 """What the kinds of canonical correlation analysis share."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -19,6 +20,7 @@ from isotherm.core import (
     dense_eigenpairs,
     fix_signs,
     imap,
+    limit_blas,
     panels,
     working,
 )
@@ -209,9 +211,14 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
             structure = checked_structure(structure, len(views), views.samples)
             cv = splitter_beside(self.cv, views)
             problem = self._problem(tables, structure, cv, as_seed(self.random_state))
-            weights, held_out, pvalues = self._solve(problem, k)
             self._remember(views)
-            self._report(tables, problem, weights)
+            # In short products, NumPy's and SciPy's threads mostly wait for each other.
+            is_small = all(
+                min(table.shape) < 400 and np.prod(table.shape) < 4e6 for table in tables
+            )
+            with limit_blas(1) if is_small else nullcontext():
+                weights, held_out, pvalues = self._solve(problem, k)
+                self._report(tables, problem, weights)
         self.held_out_correlations_, self.pvalues_ = held_out, pvalues
         return self
 
