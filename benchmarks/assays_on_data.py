@@ -109,4 +109,5 @@ def antibiotics(options):
 if __name__ == "__main__":
     cases = nutrimouse, tumours, cite_seq, snare_seq, antibiotics
     run_cases(argparse.ArgumentParser(description=__doc__), [], cases)
-    FIGURE.savefig(Path(__file__).parents[1] / "docs" / "assays-published.png", dpi=70)
+    if all(ax.has_data() for ax in AXES.flat):
+        FIGURE.savefig(Path(__file__).parents[1] / "docs" / "assays-published.png", dpi=70)
