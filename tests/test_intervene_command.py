@@ -198,6 +198,15 @@ def test_doses_and_open_ends(tmp_path):
     }
 
 
+@pytest.mark.parametrize("slip", ["M0.", "\uff2d0"])
+def test_a_slip_in_typing_makes_no_new_subject(tmp_path, slip):
+    samples, periods = MICE.copy(), f"name,start,end,subject\nabx,1,2,{slip}"
+    samples.loc[2, "subject"] = slip
+    tables = read_tables(tmp_path, periods, samples)
+    assert tables["subjects"].nunique() == 4
+    assert spells(tables) == {"M0": [[1, 2, 1]]}
+
+
 def test_an_open_end_among_dates(tmp_path):
     samples = MICE.assign(day=dated(MICE["day"], "%Y-%m-%d"))
     tables = read_tables(tmp_path, "name,start,end\nabx,2024-02-21,", samples)

@@ -13,7 +13,7 @@ from isotherm.core import examples
 from isotherm.io import _vocabulary as words
 from isotherm.io._combine import INPUT, ORIGINAL_NAME
 from isotherm.io._labels import typed
-from isotherm.io._matching import is_counting, match_key, sample_name, with_nearest
+from isotherm.io._matching import folded, is_counting, match_key, sample_name, with_nearest
 from isotherm.io._reading import note
 from isotherm.io._storable import spare_key
 from isotherm.io._streams import subset
@@ -214,7 +214,7 @@ def _attach(
 
 
 def one_case(labels: pd.Series) -> tuple[pd.Series, list[str]]:
-    """Labels that differ only in letter case or hyphens as one, but for genotypes such as Aa."""
+    """Labels that differ only in how they are typed as one, but for genotypes such as Aa."""
     if not isinstance(labels.dtype, pd.CategoricalDtype):
         return labels, []
     usual: dict[str, Any] = {}
@@ -223,7 +223,7 @@ def one_case(labels: pd.Series) -> tuple[pd.Series, list[str]]:
         for label in labels.value_counts(sort=False)
         .sort_values(ascending=False, kind="stable")
         .index
-        if (first := usual.setdefault(_GAP.sub(" ", str(label).lower()), label)) != label
+        if (first := usual.setdefault(_GAP.sub(" ", folded(label)), label)) != label
         and not _GENOTYPE.fullmatch(label)
     }
     if not respelled:

@@ -1,6 +1,7 @@
 """Names that people spell in more than one way."""
 
 import re
+import unicodedata
 from difflib import get_close_matches
 from pathlib import PurePath
 from typing import Any
@@ -59,6 +60,11 @@ def is_counting(names: pd.Series | pd.Index) -> bool:
     ]
 
 
+def folded(name: Any) -> str:
+    """Text apart from letter case, full-width forms and a closing full stop."""
+    return unicodedata.normalize("NFKC", str(name)).strip().lower().removesuffix(".")
+
+
 def name_key(name: Any) -> str:
     """A name apart from case, and from what a spreadsheet does to numbers."""
-    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", str(name).strip().lower())
+    return re.sub(r"^0*(\d+)(\.0+)?$", r"\1", folded(name))
