@@ -234,3 +234,12 @@ def test_folds_follow_the_names_of_the_samples():
     ]:
         both = mixed, list(Structure(subjects=SUBJECTS).split())
         assert_allclose(*(getattr(model.set_params(cv=cv).fit(views, y), result) for cv in both))
+
+
+def test_held_out_correlations_are_of_new_subjects():
+    rng, subjects = np.random.default_rng(0), np.arange(20).repeat(30)
+    # Each subject links the views in its own way, which says nothing about the next subject.
+    z, loadings = rng.normal(size=(600, 1)), rng.normal(size=(2, 20, 60))
+    views = list(z * loadings[:, subjects] + 0.3 * rng.normal(size=(2, 600, 60)))
+    model = CCA(1).fit(views, structure=Structure(subjects=subjects))
+    assert abs(model.held_out_correlations_[0]) < 0.4

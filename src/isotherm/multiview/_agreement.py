@@ -94,15 +94,11 @@ class RowLoss:
         if self.is_quadratic:
             return self.columns.with_agreement(block.T @ block / len(block), used, self.rho)
         chances = expit(block @ weights)[:, None]
-        # Agreement takes ρ from every row's weight, and gives back Mρ within each view.
-        variances, free = (chances * (1 - chances)).clip(1e-5), self._spans[-1]
-        hessian = block.T @ (block * (variances - self.rho))
-        hessian[free] = (block[:, free] * variances).T @ block
-        hessian[:, free] = hessian[free].T
-        for span in self._spans[:-1]:
-            hessian[span, span] += (
-                self.rho * self.columns.n_views * block[:, span].T @ block[:, span]
-            )
+        weighted = block * np.sqrt((chances * (1 - chances)).clip(1e-5))
+        hessian = weighted.T @ weighted
+        if self.rho:
+            gram = block.T @ block
+            hessian += self.columns.with_agreement(gram, used, self.rho) - gram
         return hessian / len(block)
 
 

@@ -185,6 +185,7 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
         **more: Any,
     ) -> tuple[Problem, float]:
         shuffles, chosen = Shuffles(np.zeros(tables[0].shape[0], int), within=True), 0.0
+        apart = None
         if structure is not None:
             rows = structure.independent([table.dense() for table in tables], gamma)
             tables, shuffles, chosen = (
@@ -194,7 +195,9 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
             )
             if not (cv is None or np.isscalar(cv)):
                 raise ValueError("With a structure, cv must be a number of folds.")
-        splits = [] if cv is None else folds(tables[0].shape[0], cv, seed)
+            if structure.codes("subjects") is not None:  # a subject's modes are held out together
+                apart = Structure(subjects=shuffles.blocks)
+        splits = [] if cv is None else folds(tables[0].shape[0], cv, seed, apart)
         return Problem(tables, splits, shuffles, seed, center=structure is None, **more), chosen
 
     def fit(self, views: Any, y: Any = None, *, structure: Structure | None = None) -> Self:

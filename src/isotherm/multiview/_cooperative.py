@@ -87,10 +87,8 @@ class _Cooperative(ViewEstimator):
         with working(self.n_jobs, self.verbose):
             views = Views.of(views)
             tables = [Scaled.of(own, ddof=0) for own in views.complete()]
-            (targets, classes), n = (
-                self._targets(outcome_beside(y, views.samples), views),
-                len(views),
-            )
+            targets, classes = self._targets(outcome_beside(y, views.samples), views)
+            n = len(views)
             structure = checked_structure(structure, n, views.samples)
             free = np.ones((n, 1)) if structure is None else structure.nuisance()
             self._remember(views)
