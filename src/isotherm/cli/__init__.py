@@ -8,7 +8,7 @@ from typing import Any
 
 from cyclopts import CycloptsError
 
-from isotherm.cli import _cells, _intervene, _permute  # noqa: F401
+from isotherm.cli import _cells, _design, _intervene, _permute  # noqa: F401
 from isotherm.cli._app import app
 
 

@@ -1,6 +1,7 @@
 """Plots of results in an AnnData, in colours that are safe for colour-blind readers."""
 
 from isotherm.pl._dependence import drevi
+from isotherm.pl._design import convergence
 from isotherm.pl._diagnostics import cells_per_sample, denoising_error, diffusion_time
 from isotherm.pl._dynamics import counterfactual, forecast_errors, mirrors, trajectory
 from isotherm.pl._groups import abundance_by_group, proportions
@@ -42,6 +43,7 @@ __all__ = [
     "cells_per_sample",
     "coefficients",
     "contrast_of",
+    "convergence",
     "correlations",
     "counterfactual",
     "denoising_error",
