@@ -14,7 +14,7 @@ from isotherm.core._checks import (
     suggest,
 )
 from isotherm.core._cluster import Deferred, current_client, evaluate
-from isotherm.core._compiled import compiled
+from isotherm.core._compiled import assign, compiled
 from isotherm.core._containers import as_stream, in_memory, stream_group, to_dask
 from isotherm.core._csr import as_csr, components, csr_rows, stack_rows
 from isotherm.core._eigen import dense_eigenpairs, fix_signs, top_eigenpairs
@@ -76,6 +76,7 @@ __all__ = [
     "as_seed",
     "as_square",
     "as_stream",
+    "assign",
     "beside",
     "blocks",
     "check_choice",

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
 
 
 def compiled[Function: Callable[..., Any]](function: Function) -> Function:
@@ -19,3 +20,10 @@ def compiled[Function: Callable[..., Any]](function: Function) -> Function:
         fastmath={"reassoc", "contract", "nsz", "arcp"},
     )
     return cast(Function, policy(function))
+
+
+@compiled
+def assign(out: np.ndarray, values: np.ndarray) -> None:
+    """`out[:] = values` for compiled loops, where that takes seconds to compile."""
+    for i in range(len(values)):
+        out[i] = values[i]

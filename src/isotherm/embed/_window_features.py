@@ -126,7 +126,9 @@ def _count(
     for number in range(len(out)):
         start = number * stride
         is_update = number > 0 and 2 * stride < window
-        out[number] = out[number - 1] if is_update else np.zeros(out.shape[1:])
+        for channel in range(len(lows)):
+            for slot in range(last + 1):
+                out[number, channel, slot] = out[number - 1, channel, slot] if is_update else 0
         leaving = stride if is_update else 0
         entering = stride if is_update else window
         for first, count, change in (

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isotherm.core import blocks, compiled, each, progress
+from isotherm.core import assign, blocks, compiled, each, progress
 from isotherm.factor._rotation import (
     best_wavelet,
     mirror_for,
@@ -115,7 +115,8 @@ def _best_of_all(
         _select(blocks, grams, places, block, gram)
         error = best_wavelet(block, gram, least, room, wavelet)
         if error < least:
-            least, members[:] = error, active[places]
+            least = error
+            assign(members, active[places])
         last = k - 1
         while last >= 0 and places[last] == n - k + last:
             last -= 1
@@ -162,12 +163,13 @@ def _greedy(
             tuple_blocks(work, tried, block, gram)
             error = best_wavelet(block, gram, least, room, wavelet)
             if error < least:
-                least, members[:] = error, tried
+                least = error
+                assign(members, tried)
         _settle(members, wavelet, int(np.abs(wavelet).argmax()), mirrors[level])
         reflect(work, members, mirrors[level], active, along)
         reflect(grams, members, mirrors[level], active, along)
         reflect_rows(lost, members, mirrors[level], along)
-        lost[:, level] = work[members[0]]
+        assign(lost[:, level], work[members[0]])
         active = retire(work, members[0], active)
     return active
 
@@ -194,7 +196,8 @@ def _replay(work: np.ndarray, tuples: np.ndarray, mirrors: np.ndarray) -> None:
     own, is_stale = np.empty(k, np.intp), True
     for level in range(len(tuples) - 1):
         members, least, replaced = tuples[level], np.inf, k
-        pool[:k], pool[k] = members, carried
+        assign(pool, members)
+        pool[k] = carried
         tuple_blocks(work, pool, blocks, grams)
         for left_out in range(k, -1, -1):
             for a in range(k):
@@ -209,7 +212,7 @@ def _replay(work: np.ndarray, tuples: np.ndarray, mirrors: np.ndarray) -> None:
             _relatives(work, carried, active, own)
         tuple_blocks(work, own, block, gram)
         if best_wavelet(block, gram, least, room, wavelet) < least:
-            members[:] = own
+            assign(members, own)
         if members[0] == carried:
             carried = pool[0]
         is_stale = False

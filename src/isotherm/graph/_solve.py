@@ -6,7 +6,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from isotherm.core import aligned_copy, compiled, in_precision, scale_both, sparse_product, team
+from isotherm.core import (
+    aligned_copy,
+    assign,
+    compiled,
+    in_precision,
+    scale_both,
+    sparse_product,
+    team,
+)
 
 _CHEAP_FACTORS = 3e8  # multiplications
 _THIN = 60  # nodes across
@@ -92,4 +100,4 @@ def _step(
         for k in range(width):
             solution[i, k] += length[k] * direction[i, k]
             direction[i, k] = weights[i] * residual[i, k] + carried[k] * direction[i, k]
-    squares[:] = left
+    assign(squares, left)

@@ -7,7 +7,7 @@ one update of the factor (Osborne, Presnell and Turlach 2000; Lee et al. 2007).
 
 import numpy as np
 
-from isotherm.core import compiled
+from isotherm.core import assign, compiled
 
 _MAX_ROUNDS = 2000
 _SMALLEST_PIVOT = 1e-10
@@ -52,10 +52,10 @@ def _path(
     out: np.ndarray,
 ) -> int:
     size = len(gram)
-    signs, pull, excess, work = np.sign(weights), np.empty(size), np.empty(size), np.empty(size)
-    support = np.flatnonzero(weights)
-    _pull(gram, linear, weights, support, pull)
-    before = pull.copy()
+    signs, pull, before, ahead = np.sign(weights), np.empty(size), np.empty(size), np.empty(size)
+    excess, work, chosen = np.empty(size), np.empty(size), np.empty(size, np.intp)
+    _pull(gram, linear, weights, _nonzero(weights, chosen), pull)
+    assign(before, pull)
     for step in range(len(out)):
         l1, l2 = l1s[step], l2s[step]
         # A factor with somewhat larger ridges still gives steps that descend.
@@ -63,27 +63,28 @@ def _path(
             if not 0.7 * ridges[j] <= l2[j] <= ridges[j]:
                 count = 0
         if count == 0:
-            signs[:] = np.sign(weights)
-            for j in np.flatnonzero(weights):
+            assign(signs, np.sign(weights))
+            for j in _nonzero(weights, chosen):
                 ridges[j] = l2[j]
-                _append(gram, factor, order, count, int(j), l2[j], work)
+                _append(gram, factor, order, count, j, l2[j], work)
                 count += 1
         for j in order[:count]:
             signs[j] = signs[j] or 1.0
         # The path is nearly straight, so the last step foretells which features enter in this one.
-        ahead = 2 * pull - before
-        before[:] = pull
+        for j in range(size):
+            ahead[j], before[j] = 2 * pull[j] - before[j], pull[j]
         for round in range(_MAX_ROUNDS):
             guide, worst = ahead if round == 0 else pull, 0.0
             for j in range(size):
-                excess[j] = 0 if signs[j] else abs(guide[j]) - l1[j] - tol
+                excess[j] = 0 if signs[j] else max(0.0, abs(guide[j]) - l1[j] - tol)
                 if signs[j]:
                     worst = max(worst, abs(pull[j] - l2[j] * weights[j] - l1[j] * signs[j]))
-            entering = np.flatnonzero(excess > 0)
+            entering = _nonzero(excess, chosen)
             if round and worst <= tol and not len(entering):
                 break
             room = 1 if round > _MAX_ROUNDS // 10 else 8 + count // 2
-            for j in entering[np.argsort(-excess[entering])[:room]]:
+            for _ in range(min(room, len(entering))):
+                j = _take_largest(excess, entering)
                 signs[j], ridges[j] = np.sign(guide[j]), l2[j]
                 is_independent = _append(gram, factor, order, count, j, l2[j], work)
                 count += 1
@@ -93,8 +94,28 @@ def _path(
             _pull(gram, linear, weights, order[:count], pull)
         else:
             return -1
-        out[step] = weights
+        assign(out[step], weights)
     return count
+
+
+@compiled
+def _nonzero(values: np.ndarray, room: np.ndarray) -> np.ndarray:
+    count = 0
+    for j in range(len(values)):
+        room[count] = j
+        count += values[j] != 0
+    return room[:count]
+
+
+@compiled
+def _take_largest(scores: np.ndarray, among: np.ndarray) -> int:
+    """Find the best of some positive scores, and strike it out. A sort is slow to compile."""
+    best = among[0]
+    for j in among:
+        if scores[j] > scores[best]:
+            best = j
+    scores[best] = 0
+    return best
 
 
 @compiled
@@ -102,7 +123,7 @@ def _pull(
     gram: np.ndarray, linear: np.ndarray, weights: np.ndarray, active: np.ndarray, out: np.ndarray
 ) -> None:
     """The negative gradient, from four rows at a time."""
-    out[:] = linear
+    assign(out, linear)
     whole = len(active) - len(active) % 4
     for k in range(0, whole, 4):
         a, b, c, d = active[k], active[k + 1], active[k + 2], active[k + 3]

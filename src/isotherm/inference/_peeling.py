@@ -95,7 +95,7 @@ def _steps(
 ) -> int:
     """Fill rows of (position, b), until an unwatched row could lead or rounding could build up."""
     width, n = columns.shape
-    both, own = (columns**2).sum(axis=0), (columns[:q] ** 2).sum(axis=0)
+    both, own = _column_squares(columns), _column_squares(columns[:q])
     spent, is_left = 0.0, np.ones(n, np.bool_)
     inverse, small = np.eye(width), np.eye(q)
     for step in range(len(out)):
@@ -118,12 +118,25 @@ def _steps(
 
 
 @compiled
+def _column_squares(columns: np.ndarray) -> np.ndarray:
+    totals = np.zeros(columns.shape[1])
+    for k in range(len(columns)):
+        for i in range(len(totals)):
+            totals[i] += columns[k, i] ** 2
+    return totals
+
+
+@compiled
 def _drop(columns: np.ndarray, row: int, inverse: np.ndarray, leverages: np.ndarray) -> None:
     """Sherman and Morrison's update."""
-    pull, products = (inverse * columns[:, row]).sum(axis=1), np.zeros(len(leverages))
+    pull, products = np.zeros(len(columns)), np.zeros(len(leverages))
+    for k in range(len(pull)):
+        for j in range(len(pull)):
+            pull[k] += inverse[k, j] * columns[j, row]
     factor = 1 / max(1 - leverages[row], 1e-12)
     for k in range(len(columns)):
-        inverse[k] += factor * pull[k] * pull
+        for j in range(len(pull)):
+            inverse[k, j] += factor * pull[k] * pull[j]
         for i in range(len(products)):
             products[i] += pull[k] * columns[k, i]
     for i in range(len(products)):

@@ -6,7 +6,7 @@ no root.
 
 import numpy as np
 
-from isotherm.core import add_lanes, compiled
+from isotherm.core import add_lanes, assign, compiled
 
 SLOTS, COSETS = 16, 64
 
@@ -83,14 +83,16 @@ def walsh_products(
     Subjects are summed into their slots, and a Walsh-Hadamard transform of those gives all 16 for
     four additions each.
     """
-    subjects, counts = (
-        np.argsort(slots, kind="mergesort").astype(np.uint32),
-        np.zeros(SLOTS, np.int64),
-    )
+    subjects, values = np.empty(len(slots), np.uint32), np.empty(len(slots), np.float32)
+    starts, stops = np.zeros(SLOTS, np.int64), np.empty(SLOTS, np.int64)
     for slot in slots:
-        counts[slot] += 1
-    stops, values = counts.cumsum(), np.empty(len(slots), np.float32)
-    entries, sums = (stops - counts, stops, subjects, values), np.empty((SLOTS, COSETS), np.float32)
+        for later in range(slot + 1, SLOTS):
+            starts[later] += 1
+    assign(stops, starts)
+    for subject in range(len(slots)):
+        subjects[stops[slots[subject]]] = subject
+        stops[slots[subject]] += 1
+    entries, sums = (starts, stops, subjects, values), np.empty((SLOTS, COSETS), np.float32)
     flat, spare = sums.ravel(), np.empty(SLOTS * COSETS, np.float32)
     for feature in range(len(tile)):
         for i in range(len(values)):

@@ -31,6 +31,15 @@ def label_information(columns: np.ndarray, codes: np.ndarray, seed: int) -> np.n
 
 
 @compiled
+def _tally(codes: np.ndarray, size: int) -> np.ndarray:
+    """`np.bincount`, which takes seconds to compile."""
+    counts = np.zeros(size, np.int64)
+    for code in codes:
+        counts[code] += 1
+    return counts
+
+
+@compiled
 def _atom(counts: np.ndarray, sizes: np.ndarray, psi: np.ndarray) -> float:
     total, size, n = 0.0, counts.sum(), sizes.sum()
     for c in range(len(counts)):
@@ -44,7 +53,7 @@ def _information(
 ) -> float:
     """The values ascend. Any rows that they leave out are one more atom."""
     n, size = sizes.sum(), len(sizes)
-    total = _atom(sizes - np.bincount(codes, minlength=size), sizes, psi)
+    total = _atom(sizes - _tally(codes, size), sizes, psi)
     firsts = np.cumsum(sizes) - sizes
     ranks, ends, rank, start = np.empty(n, np.int64), firsts.copy(), 0, 0
     while start < len(values):
@@ -52,7 +61,7 @@ def _information(
         while stop < len(values) and values[stop] == values[start]:
             stop += 1
         if stop - start >= _ATOM:
-            total += _atom(np.bincount(codes[start:stop], minlength=size), sizes, psi)
+            total += _atom(_tally(codes[start:stop], size), sizes, psi)
         else:
             for place in range(start, stop):
                 ranks[ends[codes[place]]] = rank
