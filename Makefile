@@ -3,7 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 APART := benchmarks/.work/apart
 OLDER := benchmarks/.work/older
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable
+# Few of the installed modules are ever imported, so each is compiled on first use, and kept.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals benchmark-views
 .PHONY: benchmark-information benchmark-inference benchmark-assays
@@ -11,8 +13,13 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
 
+# With a process on each core, the threads of BLAS and OpenMP would spin against each other. So
+# each has one, and any more that a test asks for sleep when they are idle.
+test: export OPENBLAS_NUM_THREADS := 1
+test: export OMP_NUM_THREADS := 1
+test: export OPENBLAS_THREAD_TIMEOUT := 4
 test: .venv/test.installed
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/lint.installed
 	$(BIN)/ruff check

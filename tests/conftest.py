@@ -1,5 +1,6 @@
 import pytest
 import samples
+from threadpoolctl import threadpool_limits
 
 import isotherm as iso
 
@@ -18,6 +19,13 @@ def _experiment():
 def cells(_experiment):
     """Counts from a small simulated experiment, which a test may change."""
     return _experiment.copy()
+
+
+@pytest.fixture
+def threaded():
+    """BLAS and OpenMP have a thread a core, as for users, though `make test` gives them one."""
+    with threadpool_limits(iso.core.n_threads()):
+        yield
 
 
 @pytest.fixture

@@ -1,4 +1,7 @@
+import inspect
+
 import anndata
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -123,12 +126,23 @@ class TestScanpy:
         return pytest.importorskip("scanpy")
 
     @pytest.fixture
+    def lazy_umap(self, monkeypatch):
+        """Importing umap compiles every loop that has a signature, which takes most of a minute."""
+
+        def on_first_call(first=None, **options):
+            return numba.jit(first if inspect.isfunction(first) else None, **options)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(numba, "njit", on_first_call)
+            pytest.importorskip("umap")
+
+    @pytest.fixture
     def types(self):
         cells = iso.datasets.clusters(400, 300, n_clusters=3)
         iso.pp.normalize(cells)
         return cells
 
-    def test_scanpy_works_on_our_graph_and_map(self, sc, types):
+    def test_scanpy_works_on_our_graph_and_map(self, sc, types, lazy_umap):
         iso.pp.neighbors(types)
         iso.tl.phate(types)
         sc.tl.leiden(types, resolution=0.05, neighbors_key="isotherm", flavor="igraph")

@@ -55,7 +55,7 @@ def test_without_a_condition_nothing_is_compared(run, cells):
     assert result().obsm["denoised"].columns.tolist() == ["gene7", "gene8", "gene9"]
 
 
-def test_layer_and_representation_choose_the_input(run, cells):
+def test_layer_and_representation_choose_the_input(run, cells, threaded):
     run(cells)
     expected = result().obsm["X_phate"]
     cells.layers["counts"], cells.X = cells.X, cells.X[::-1].log1p()

@@ -57,7 +57,7 @@ def refuse_blocks(evaluate):
 
 
 def test_the_command_on_a_cluster_gives_the_result_of_memory(
-    cells, cluster, tmp_path, monkeypatch, never_whole
+    cells, cluster, tmp_path, monkeypatch, never_whole, threaded
 ):
     monkeypatch.chdir(tmp_path)
     write(cells[:250].copy(), tmp_path / "a.h5ad", compression="gzip")

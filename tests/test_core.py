@@ -106,7 +106,7 @@ def test_blocks_cover_the_range_once(n, size):
     assert all(part.stop - part.start <= max(1, size) for part in parts)
 
 
-def test_threads_keep_order_pass_on_errors_and_restore_blas():
+def test_threads_keep_order_pass_on_errors_and_restore_blas(threaded):
     before = threadpool_info()
     with core.working(n_jobs=2):
         assert list(core.imap(lambda i: i * i, range(50))) == [i * i for i in range(50)]

@@ -241,7 +241,7 @@ def test_bad_input_is_named(settings, X, message):
         iso.DIG(**settings).fit(X)
 
 
-def test_results_repeat_on_any_number_of_threads():
+def test_results_repeat_on_any_number_of_threads(threaded):
     assert_allclose(
         iso.DIG(n_jobs=1).fit_transform(SHORT), iso.DIG().fit_transform(SHORT), atol=1e-9
     )

@@ -205,7 +205,7 @@ def test_identical_cells_get_identical_results(model, copies):
     assert_array_equal(result, result[rows])
 
 
-def test_results_repeat_on_any_number_of_threads(model):
+def test_results_repeat_on_any_number_of_threads(model, threaded):
     assert_array_equal(fit(clone(model), COUNTS), fit(clone(model), COUNTS))
     assert_same(fit(clone(model).set_params(n_jobs=1), COUNTS), fit(model, COUNTS), 1e-9)
 
@@ -215,7 +215,7 @@ def test_a_generator_is_a_seed(model):
     assert_array_equal(fit(first, COUNTS), fit(second, COUNTS))
 
 
-def test_nothing_else_is_touched(model, capfd):
+def test_nothing_else_is_touched(model, capfd, threaded):
     def state():
         return pickle.dumps(np.random.get_state()), random.getstate(), np.geterr()  # noqa: NPY002
 

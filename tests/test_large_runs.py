@@ -157,7 +157,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(("change", "options", "redone"), CHANGES.values(), ids=CHANGES)
-def test_a_rerun_redoes_only_what_changed(cells, tmp_path, change, options, redone):
+def test_a_rerun_redoes_only_what_changed(cells, tmp_path, change, options, redone, threaded):
     iso.pipeline.run(cells, stages=tmp_path, **DESIGN)
     if change:
         change(cells)

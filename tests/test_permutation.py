@@ -143,7 +143,7 @@ def test_the_threshold_is_sidaks_and_marks_the_significant():
 
 
 @pytest.mark.parametrize("name", ["one sample", "one sample, adjusted", "adjusted", "paired"])
-def test_containers_copies_units_and_threads_change_nothing(name):
+def test_containers_copies_units_and_threads_change_nothing(name, threaded):
     counts = np.random.default_rng(0).poisson(0.08, (40, 300)).astype(float)
     counts[:, 1], counts[:, 2] = 1e6 + Y[:, 0], 7
     options = DESIGNS[name][0] | {"n_permutations": 1999}

@@ -87,7 +87,7 @@ def test_a_streamed_denoiser_takes_new_cells_and_can_be_saved(cells, store, tmp_
 
 
 @pytest.mark.parametrize("shape", [(18_000, 300), (600, 3400)], ids=["tall", "wide"])
-def test_single_precision_components_are_equal_to_the_bit(store, shape):
+def test_single_precision_components_are_equal_to_the_bit(store, shape, threaded):
     X = sparse.random(*shape, 0.05, "csr", np.float32, 0, np.ones)
     matrices = core.as_matrix(X), core.as_matrix(store(anndata.AnnData(X), "backed"))
     expected, found = (core.pca(matrix, 5).transform(matrix) for matrix in matrices)

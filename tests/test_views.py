@@ -94,7 +94,7 @@ def test_a_saved_model_gives_identical_results(model, tmp_path):
     assert_array_equal(apply(iso.load(tmp_path / "model"), VIEWS), expected)
 
 
-def test_results_repeat_on_any_number_of_threads(model):
+def test_results_repeat_on_any_number_of_threads(model, threaded):
     assert_allclose(
         result(clone(model).set_params(n_jobs=1), VIEWS), result(model, VIEWS), atol=1e-8
     )
