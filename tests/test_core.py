@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from isotherm import core
 
@@ -107,6 +107,7 @@ def test_blocks_cover_the_range_once(n, size):
 
 
 def test_threads_keep_order_pass_on_errors_and_restore_blas(threaded):
+    threadpool_limits(3)  # unlike any limit below; the fixture undoes it
     before = threadpool_info()
     with core.working(n_jobs=2):
         assert list(core.imap(lambda i: i * i, range(50))) == [i * i for i in range(50)]
