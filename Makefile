@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals benchmark-views
-.PHONY: benchmark-information benchmark-inference benchmark-assays
+.PHONY: benchmark-information benchmark-inference benchmark-assays benchmark-neural
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -44,6 +44,11 @@ benchmark-signals: .venv/test.installed
 benchmark-views: .venv/test.installed
 	$(INSTALL) . edfio umap-learn
 	$(BIN)/python benchmarks/views.py $(ARGS)
+
+benchmark-neural: .venv/neural.installed
+	$(INSTALL) . harmonypy umap-learn
+	$(BIN)/python benchmarks/neural.py $(ARGS)
+	$(BIN)/python benchmarks/network_design.py
 
 # Some of these peers are copyleft, so they get an environment of their own.
 benchmark-information:

@@ -1,6 +1,7 @@
 """Small inputs with a known shape, and published data sets where they are at hand."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from scipy.spatial import procrustes
 
 DATA = Path(os.environ.get("ISOTHERM_DATA", Path(__file__).parents[2] / "shared" / "data"))
+HAS_TORCH = find_spec("torch") is not None
 
 
 def published(name):

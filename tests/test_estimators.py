@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import curve, named
+from samples import HAS_TORCH, curve, named
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import estimator_checks, get_tags
@@ -20,17 +20,20 @@ from threadpoolctl import threadpool_info
 
 import isotherm as iso
 
+AUTOENCODERS = [iso.neural.GRAE, iso.neural.SAUCIE] if HAS_TORCH else []
+
 
 def find_estimators():
     """Those of one table. The models of views and of time courses have suites of their own."""
-    packages = [getattr(iso, k) for k in iso.__all__ if k not in ("multiview", "dynamics")]
+    apart = ("multiview", "dynamics", "neural")
+    packages = [getattr(iso, k) for k in iso.__all__ if k not in apart]
     found = {
         member.__name__: member
         for package in filter(inspect.ismodule, packages)
         for member in (getattr(import_module(package.__name__), name) for name in package.__all__)
         if inspect.isclass(member) and issubclass(member, BaseEstimator) and hasattr(member, "fit")
     }
-    return [found[name] for name in sorted(found)]
+    return [found[name] for name in sorted(found)] + AUTOENCODERS
 
 
 # These learn no structure of cells. Their own files hold them to the rest.
@@ -44,7 +47,7 @@ QUICK = {
     iso.RFPHATE: {"n_estimators": 40},
     iso.ZIMM: {"n_clusters": 2},
     iso.inference.BatchRemover: {"batch": np.arange(240) % 2},
-}
+} | {kind: {"hidden_layer_sizes": (8,), "max_iter": 10} for kind in AUTOENCODERS}
 COUNTS = np.random.default_rng(0).poisson(4 * curve(240, 120) + 0.3).astype(np.float64)
 LABELS = np.where(np.random.default_rng(1).random(240) < np.linspace(0.1, 0.9, 240), "yes", "no")
 
@@ -69,6 +72,11 @@ def on_graph(request):
 def skip_forests(model):
     if isinstance(model, iso.RFPHATE):
         pytest.skip("another draw of trees, which judge each row without its own label")
+
+
+def skip_networks(model):
+    if type(model) in AUTOENCODERS:
+        pytest.skip("another draw of mini-batches, which are dealt by the rows' values")
 
 
 def fit(model, X, labels=LABELS):
@@ -170,6 +178,7 @@ def test_the_order_of_cells_changes_nothing(model):
 
 
 def test_the_order_of_genes_changes_nothing(model):
+    skip_networks(model)
     skip_forests(model)
     order = np.random.default_rng(0).permutation(COUNTS.shape[1])
     expected = fit(clone(model), COUNTS)
@@ -179,6 +188,7 @@ def test_the_order_of_genes_changes_nothing(model):
 
 @pytest.mark.parametrize("unit", [2.0**-40, 1e12])
 def test_units_change_nothing(model, unit):
+    skip_networks(model)
     if get_tags(model).input_tags.positive_only:
         pytest.skip("counts have no units")
     if np.log2(unit) % 1:
@@ -188,6 +198,7 @@ def test_units_change_nothing(model, unit):
 
 
 def test_an_empty_gene_stays_zero_and_changes_nothing(model):
+    skip_networks(model)
     skip_forests(model)
     result = fit(clone(model), np.insert(COUNTS, 5, 0, axis=1))
     if follows_features(model):
@@ -230,7 +241,7 @@ def test_nothing_else_is_touched(model, capfd, threaded):
 
 def test_verbose_shows_progress(model, capsys):
     fit(model.set_params(verbose=True), COUNTS)
-    assert re.search("Neighbours|Trees|EM steps", capsys.readouterr().err)
+    assert re.search("Neighbours|Trees|EM steps|Training", capsys.readouterr().err)
 
 
 def test_a_fitted_estimator_pickles_clones_and_prints(model):

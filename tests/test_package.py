@@ -27,6 +27,22 @@ def test_import_and_help_load_nothing_heavy():
     assert not {"numpy", "pandas", "numba", "sklearn", "matplotlib"} & set(printed)
 
 
+def test_pytorch_loads_only_on_use_and_its_absence_is_named():
+    saved = ROOT / "tests/saved/format-1/GRAE.isotherm"
+    code = f"""
+import sys, isotherm as iso
+iso.tl.saucie, iso.pl.training, iso.neural.design_network(20, 2, 500)
+assert "torch" not in sys.modules
+sys.modules["torch"] = None
+for use in (lambda: iso.neural.SAUCIE, lambda: iso.load({str(saved)!r})):
+    try:
+        use()
+    except ImportError as error:
+        print(error)
+"""
+    assert in_new_process(code).count("pip install 'isotherm[neural]'") == 2
+
+
 def test_a_second_process_compiles_nothing():
     code = (
         "import isotherm as iso; "
@@ -45,6 +61,8 @@ def test_every_public_name_loads():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text()
+    if page.name == "neural.md":
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     if '"paul2015.h5ad"' in text:
         (tmp_path / "paul2015.h5ad").symlink_to(published("trajectory/paul2015.h5ad"))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import curve, named
+from samples import HAS_TORCH, curve, named
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
@@ -72,10 +72,27 @@ def models():
         "Atlas": iso.pipeline.Atlas.from_result(
             iso.pipeline.run(cells, condition="condition", n_pca=4)
         ),
+    } | (networks() if HAS_TORCH else {})
+
+
+def networks():
+    small = {"hidden_layer_sizes": (4,), "max_iter": 10}
+    return {
+        "GRAE": iso.neural.GRAE(n_pca=4, **small).fit(OLD),
+        "SAUCIE": iso.neural.SAUCIE(**small).fit(OLD, batch=LABELS),
+        "DeepCCA": iso.neural.DeepCCA(**small).fit(halves(COUNTS)),
+        "RandomizedNetworks": iso.neural.RandomizedNetworks(**small).fit(halves(OLD), LABELS),
     }
 
 
 def apply(model):
+    match type(model).__name__:
+        case "SAUCIE":
+            return model.denoise(NEW, batch=["late"] * len(NEW)).to_numpy()
+        case "DeepCCA":
+            return model.transform(halves(NEW))["second"].to_numpy()
+        case "RandomizedNetworks":
+            return model.marker(halves(NEW)).to_numpy()
     if isinstance(model, iso.pipeline.Atlas):
         cells = iso.datasets.tree(len(NEW), 12)
         cells.X, cells.var_names = NEW.to_numpy(), NEW.columns
@@ -112,6 +129,8 @@ def fitted():
 
 @pytest.mark.parametrize("path", sorted(FORMAT_1.glob("*.isotherm")), ids=lambda path: path.stem)
 def test_files_of_format_1_open_and_give_their_results(path, fitted, tmp_path):
+    if path.stem not in fitted and not HAS_TORCH:
+        pytest.skip("needs the neural extra")
     expected = json.loads((FORMAT_1 / "results.json").read_text())[path.stem]
     assert_allclose(apply(iso.load(path)), expected, rtol=1e-4, atol=1e-5)
     # A class whose state has changed needs a new format, and a migration in `load`.

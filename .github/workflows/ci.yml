@@ -20,4 +20,5 @@ jobs:
           cache: pip
       - run: .ci/run
         env:
+          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # PyTorch without CUDA
           CHROMIUM: /usr/bin/google-chrome # Ubuntu's own chromium is a snap

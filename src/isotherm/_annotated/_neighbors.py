@@ -55,6 +55,13 @@ class Source:
         chosen = gene_columns(adata) if genes is None else find_genes(adata, genes)
         return np.unique(chosen)
 
+    def positions_with(self, adata: AnnData, impute: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The genes to model, which must include those to `impute`; and the latter."""
+        chosen = self.positions(adata)
+        wanted = chosen[:0] if impute is None else find_genes(adata, impute)
+        wanted = chosen if isinstance(wanted, str) else wanted
+        return np.union1d(chosen, wanted), wanted
+
     def batches(self, adata: AnnData) -> pd.Categorical | None:
         """Each cell's batch."""
         if self.batch is None:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from isotherm.core import Matrix, Stream
+from isotherm.core import Matrix, Stream, extra
 
 # The only classes that a file can name. The keys are part of the format; the homes may move.
 CLASSES = {
@@ -35,8 +35,10 @@ CLASSES = {
     "DIG.Gaussian": "embed._window_distances.Gaussian",
     "DIG.Histograms": "embed._window_features.Histograms",
     "DIG.Mahalanobis": "embed._window_distances.Mahalanobis",
+    "DeepCCA": "neural._deep_cca.DeepCCA",
     "DiffusionMap": "embed._diffusion_map.DiffusionMap",
     "DropoutCurve": "factor._dropout.DropoutCurve",
+    "GRAE": "neural._grae.GRAE",
     "Graph": "graph._graph.Graph",
     "InformationSelector": "information._selection.InformationSelector",
     "Kernel": "graph._kernel.Kernel",
@@ -58,7 +60,11 @@ CLASSES = {
     "RFPHATE.Forest": "embed._forest.Forest",
     "RFPHATE.Targets": "embed._targets.Targets",
     "RFPHATE.Trees": "embed._trees.Trees",
+    "RandomizedNetworks": "neural._randomized.RandomizedNetworks",
+    "RandomizedNetworks.Stack": "neural._members.Stack",
     "Recipe": "pipeline._recipe.Recipe",
+    "SAUCIE": "neural._saucie.SAUCIE",
+    "Scaling": "neural._rows.Scaling",
     "Simulator": "multiview._simulator.Simulator",
     "Simulator.Counts": "multiview._marginals.Counts",
     "Simulator.Gaussian": "multiview._marginals.Gaussian",
@@ -199,6 +205,8 @@ def _object(name: str, state: dict[str, Any]) -> Any:
     if name not in CLASSES:
         raise ValueError(f"it holds a {name}, which this isotherm lacks. A newer one may read it")
     module, _, attribute = CLASSES[name].rpartition(".")
+    if module.startswith("neural."):
+        extra("torch", "neural")
     built = object.__new__(getattr(import_module(f"isotherm.{module}"), attribute))
     vars(built).update(state)
     return built

@@ -54,7 +54,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except (Refusal, MemoryError) as error:
         category = ValueError if isinstance(error, Refusal) else MemoryError
         raise category(f"{path}: {error}") from None
-    except PermissionError:
+    except PermissionError, ImportError:
         raise
     except UnicodeDecodeError:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8' or .xlsx.") from None

@@ -1,6 +1,7 @@
 """Several assays on the same samples, and samples that depend on each other."""
 
 from isotherm.multiview._bridge import Bridge, bridge
+from isotherm.multiview._canonical import correlations
 from isotherm.multiview._cca import CCA
 from isotherm.multiview._cooperative import CooperativeClassifier, CooperativeRegressor
 from isotherm.multiview._imputation import Imputation
@@ -10,7 +11,7 @@ from isotherm.multiview._regression import StructuredRegression
 from isotherm.multiview._simulator import Plan, Simulator, Study
 from isotherm.multiview._sparse_cca import SparseCCA
 from isotherm.multiview._structure import Structure
-from isotherm.multiview._views import Views
+from isotherm.multiview._views import ViewEstimator, Views
 
 __all__ = [
     "CCA",
@@ -26,7 +27,9 @@ __all__ = [
     "Structure",
     "StructuredRegression",
     "Study",
+    "ViewEstimator",
     "Views",
     "bridge",
+    "correlations",
     "power",
 ]

@@ -128,6 +128,15 @@ def agreement(sums: np.ndarray) -> np.ndarray:
     return np.mean(found, axis=0)
 
 
+def correlations(found: Any) -> np.ndarray:
+    """`agreement` of the scores that `transform` gives."""
+    found = found.values() if isinstance(found, dict) else found
+    scores = np.array([own for own in found if own is not None])
+    if len(scores) < 2:
+        raise ValueError("A correlation needs two views.")
+    return agreement(products(scores - scores.mean(axis=1, keepdims=True)))
+
+
 def _inverse_spreads(scores: np.ndarray) -> np.ndarray:
     spreads = np.sqrt((scores**2).sum(axis=-2, keepdims=True) / (scores.shape[-2] - 1))
     return 1 / np.where(spreads > 0, spreads, np.inf)
@@ -279,9 +288,4 @@ class Canonical(TransformerMixin, ViewEstimator, auto_wrap_output_keys=None):  #
 
     def score(self, views: Any, y: Any = None) -> float:
         """The mean correlation of the components in these samples."""
-        found = self.transform(views)
-        found = found.values() if isinstance(found, dict) else found
-        scores = np.array([own for own in found if own is not None])
-        if len(scores) < 2:
-            raise ValueError("A correlation needs two views.")
-        return float(agreement(products(scores - scores.mean(axis=1, keepdims=True))).mean())
+        return float(correlations(self.transform(views)).mean())

@@ -64,8 +64,8 @@ class Views:
             is_seen = ~gaps[order].all(axis=1)
             order, rows, gaps = order[is_seen], rows[is_seen], gaps[order[is_seen]]
         is_whole = np.array_equal(order, np.arange(table.shape[0]))
-        values = table.values if is_whole else table.values[order]
-        self.tables[name], self.rows[name] = Matrix(values, None, table.column_names), rows
+        kept = table if is_whole else Matrix(table.values[order])
+        self.tables[name], self.rows[name] = kept.named(None, table.column_names), rows
         self.gaps[name] = gaps if gaps is not None and gaps.any() else None
 
     def keep(self, name: Any, rows: np.ndarray) -> None:

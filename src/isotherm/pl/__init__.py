@@ -27,6 +27,7 @@ from isotherm.pl._multiview import (
     variance_explained,
     view_weights,
 )
+from isotherm.pl._neural import training
 from isotherm.pl._overview import overview
 from isotherm.pl._signals import filter_response, signal, spectrum, velocity
 from isotherm.pl._style import label_colors
@@ -75,6 +76,7 @@ __all__ = [
     "slices",
     "spectrum",
     "time_course",
+    "training",
     "trajectory",
     "variance_explained",
     "velocity",

@@ -1,7 +1,7 @@
 """Analyses of an AnnData.
 
 Each function works in place and returns None or, with `copy=True`, returns a changed copy;
-`dig` alone returns a new AnnData, of windows.
+`dig` returns a new AnnData, of windows, and `grae` its model.
 The graph comes from `neighbors_key` (isotherm's or scanpy's), else `use_rep` or `layer`, else
 `pp.neighbors`; failing those, neighbours are found and kept for the next call. Settings are kept
 in `uns[key]["params"]`.
@@ -12,6 +12,7 @@ from isotherm.tl._embed import dig, phate, rfphate
 from isotherm.tl._factor import mmf, zifa, zimm
 from isotherm.tl._genes import differential_expression, dremi, markers
 from isotherm.tl._information import compare_groups, informative_genes
+from isotherm.tl._neural import grae, saucie
 from isotherm.tl._signals import (
     alignment_quality,
     boundary_score,
@@ -33,6 +34,7 @@ __all__ = [
     "dig",
     "dremi",
     "filter_signal",
+    "grae",
     "informative_genes",
     "markers",
     "meld",
@@ -40,6 +42,7 @@ __all__ = [
     "phate",
     "pseudotime",
     "rfphate",
+    "saucie",
     "smoothness",
     "spectral_cluster",
     "transfer_labels",

@@ -9,7 +9,6 @@ from anndata import AnnData
 from isotherm._annotated import (
     Source,
     column,
-    find_genes,
     log_values,
     record,
     target,
@@ -104,12 +103,7 @@ def _fit(
     adata: AnnData, model: ZIFA | ZIMM, key: str, layer: str | None, genes: Any, impute: Any
 ) -> np.ndarray:
     """Fit, write any imputed genes, and return the modelled genes' positions."""
-    chosen = Source(genes=genes).positions(adata)
-    wanted = chosen[:0] if impute is None else find_genes(adata, impute)
-    if isinstance(wanted, str):
-        wanted = chosen
-    # A gene must be in the model to be imputed.
-    chosen = np.union1d(chosen, wanted)
+    chosen, wanted = Source(genes=genes).positions_with(adata, impute)
     with working(model.n_jobs, model.verbose):
         matrix = log_values(adata, layer).columns(chosen).kept()
         model.fit(matrix)

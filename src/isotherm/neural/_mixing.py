@@ -1,0 +1,75 @@
+"""The penalty that mixes batches on a map, without forcing them to hold the same cell types."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_PARTNERS = 5
+_ROUNDS, _ROUND_ROWS = 12, 1024
+_SCALES = (0.02, 0.2, 2)  # times a typical squared distance
+
+
+def squared_distances(points: Tensor) -> Tensor:
+    """Between all rows of a mini-batch."""
+    norms = points.square().sum(dim=1)
+    return torch.addmm(norms[:, None] + norms, points, points.T, alpha=-2)
+
+
+def discrepancy(squares: Tensor, contrasts: Tensor, scales: Sequence[float] = _SCALES) -> Tensor:
+    """`inference.mmd` on tensors, summed over columns of signed weights, at several variances."""
+    kernel = sum((squares * (-0.5 / scale)).exp() for scale in scales)
+    return (kernel @ contrasts * contrasts).sum() / len(scales)
+
+
+def matched_contrasts(values: Tensor, batches: Tensor) -> Tensor:
+    """For each batch, weights on its cells, less weights on their partners in the other batches.
+
+    Partners are mutual nearest neighbours. So both sides have the same mix of cell types, and a
+    type that no other batch has takes no part.
+    """
+    squares = _between_batches(values, batches)
+    reach = squares.topk(min(_PARTNERS, len(values)), largest=False).values[:, -1:]
+    is_near = squares <= reach.clamp(max=torch.finfo(reach.dtype).max)
+    pairs = (is_near & is_near.T).to(values.dtype)
+    belongs = (batches[:, None] == batches.unique()).to(values.dtype)
+    own = belongs * pairs.sum(dim=1, keepdim=True)
+    return (own - pairs @ belongs) / (own.sum(dim=0) * own.sum()).clamp(min=1).sqrt()
+
+
+def separation(codes: Tensor, values: Tensor, batches: Tensor) -> Tensor:
+    """The mean squared MMD on the map between a batch and its partners."""
+    squares = squared_distances(codes - codes.mean(dim=0))
+    contrasts = matched_contrasts(values.detach(), batches)
+    # A geometric mean, since a plain one would reward throwing a few cells far away.
+    typical = (squares + 1e-3 * squares.mean() + 1e-12).log().mean().exp()
+    return discrepancy(squares / typical, contrasts)
+
+
+def first_shifts(
+    values: Tensor, batches: Tensor, n_batches: int, rng: np.random.Generator
+) -> Tensor:
+    """Rough shifts of the batches, from which training can find partners.
+
+    Equal means suit batches of one composition however far apart, and no shift suits near ones of
+    any composition. Each is refined by moving cells to their partners, and the closer fit is kept.
+    """
+    belongs = torch.nn.functional.one_hot(batches.long(), n_batches).to(values.dtype)
+    means = belongs.T @ values / belongs.sum(dim=0).clamp(min=1)[:, None]
+    draws = [rng.permutation(len(values))[:_ROUND_ROWS] for _ in range(_ROUNDS)]
+    starts, gaps = [torch.zeros_like(means), means], []
+    for shifts in starts:
+        for rows in draws:
+            own, moved = batches[rows], values[rows] - shifts[batches[rows]]
+            contrasts = matched_contrasts(moved, own)
+            totals = contrasts.clamp(min=0).sum(dim=0).clamp(min=1e-12)
+            shifts[own.unique()] += 0.5 * (contrasts / totals).T @ moved
+        nearest = _between_batches(moved, own).min(dim=1).values
+        gaps.append(float(nearest.clamp(min=1e-12).log().mean()))
+    return starts[int(gaps[1] < gaps[0])]
+
+
+def _between_batches(values: Tensor, batches: Tensor) -> Tensor:
+    return squared_distances(values).masked_fill_(batches[:, None] == batches, math.inf)
