@@ -94,12 +94,12 @@ class TestPenalties:
         )
         assert found == pytest.approx(iso.inference.mmd(points[:10], points[10:], 2))
 
-    def test_a_type_in_one_batch_alone_takes_no_part(self):
-        points, kinds = blobs([0, 30], size=40)
-        batches = np.where(kinds, 0, np.arange(80) % 2)
+    def test_types_in_one_batch_alone_take_no_part(self):
+        points, kinds = blobs([0, 30, 42], size=40)
+        batches = np.where(kinds, kinds - 1, np.arange(120) % 2)
         found = matched_contrasts(torch.tensor(points), torch.tensor(batches)).numpy()
         assert_allclose(found.sum(axis=0), 0, atol=1e-12)
-        assert not found[kinds == 1].any()
+        assert not found[kinds > 0].any()
         assert (found[(batches == 0) & (kinds == 0), 0] >= 0).all()
         assert found[batches == 1, 0].sum() < -0.5
 

@@ -6,7 +6,7 @@ Subpackages and estimators load on first use, so importing isotherm is instant.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 if TYPE_CHECKING:
     from isotherm import (

@@ -104,7 +104,12 @@ class Lessons:
 def fit_stack(network: Network, values: Tensor, lessons: Lessons) -> Network:
     """Train on blocks x rows x features, from a network of each block and rate."""
     if lessons.pretrains:
-        _pretrain(network, values, lessons)
+        pretrain(network, values, lessons)
+    return fine_tune(network, values, lessons)
+
+
+def fine_tune(network: Network, values: Tensor, lessons: Lessons) -> Network:
+    """Copies of each network, trained on the labels."""
     n_steps, n_copies, _ = lessons.rows.shape
     stack = [own.repeat_interleave(n_copies, dim=0) for own in network]
     losses = (loss(stack, values, lessons, step) for step in range(n_steps))
@@ -134,7 +139,7 @@ def outputs(stack: Network, values: Tensor) -> Tensor:
     return hidden.sigmoid().view(len(values), -1, values.shape[1])
 
 
-def _pretrain(network: Network, values: Tensor, lessons: Lessons) -> None:
+def pretrain(network: Network, values: Tensor, lessons: Lessons) -> None:
     """Each hidden layer in turn learns to rebuild its masked input. That takes no labels."""
     n_rates = len(lessons.masks[0][0])
     for depth, (matrix, bias) in enumerate(batched(network[:-2], 2, strict=True)):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_PARTNERS = 5
+_PARTNERS, _FARTHEST = 5, 1.8
 _ROUNDS, _ROUND_ROWS = 12, 1024
 _SCALES = (0.02, 0.2, 2)  # times a typical squared distance
 
@@ -30,10 +30,16 @@ def matched_contrasts(values: Tensor, batches: Tensor) -> Tensor:
     Partners are mutual nearest neighbours. So both sides have the same mix of cell types, and a
     type that no other batch has takes no part.
     """
-    squares = _between_batches(values, batches)
-    reach = squares.topk(min(_PARTNERS, len(values)), largest=False).values[:, -1:]
-    is_near = squares <= reach.clamp(max=torch.finfo(reach.dtype).max)
-    pairs = (is_near & is_near.T).to(values.dtype)
+    squares, k = squared_distances(values), min(_PARTNERS, len(values))
+    between = _between_batches(squares, batches)
+    spacing, reach = (own.topk(k, largest=False).values[:, -1:] for own in (squares, between))
+    is_near = between <= reach.clamp(max=torch.finfo(reach.dtype).max)
+    first, second = (is_near & is_near.T).nonzero().T
+    # Two types that each lack a match are nearest to each other, but far for their own spacing.
+    gaps = squares[first, second] / (spacing[first, 0] + spacing[second, 0]).clamp(min=1e-12)
+    usual = gaps.quantile(0.25).clamp(min=0.5) if len(gaps) else 0
+    pairs = torch.zeros_like(squares)
+    pairs[first, second] = (gaps <= _FARTHEST * usual).to(values.dtype)
     belongs = (batches[:, None] == batches.unique()).to(values.dtype)
     own = belongs * pairs.sum(dim=1, keepdim=True)
     return (own - pairs @ belongs) / (own.sum(dim=0) * own.sum()).clamp(min=1).sqrt()
@@ -43,8 +49,11 @@ def separation(codes: Tensor, values: Tensor, batches: Tensor) -> Tensor:
     """The mean squared MMD on the map between a batch and its partners."""
     squares = squared_distances(codes - codes.mean(dim=0))
     contrasts = matched_contrasts(values.detach(), batches)
-    # A geometric mean, since a plain one would reward throwing a few cells far away.
-    typical = (squares + 1e-3 * squares.mean() + 1e-12).log().mean().exp()
+    # A geometric mean over partners: any other would reward throwing some cells far away.
+    shares = contrasts.abs().sum(dim=1)
+    shares = shares / shares.sum().clamp(min=1e-12)
+    floor = 1e-3 * squares.detach().mean() + 1e-12
+    typical = (shares @ (squares + floor).log() @ shares).exp()
     return discrepancy(squares / typical, contrasts)
 
 
@@ -66,10 +75,10 @@ def first_shifts(
             contrasts = matched_contrasts(moved, own)
             totals = contrasts.clamp(min=0).sum(dim=0).clamp(min=1e-12)
             shifts[own.unique()] += 0.5 * (contrasts / totals).T @ moved
-        nearest = _between_batches(moved, own).min(dim=1).values
+        nearest = _between_batches(squared_distances(moved), own).min(dim=1).values
         gaps.append(float(nearest.clamp(min=1e-12).log().mean()))
     return starts[int(gaps[1] < gaps[0])]
 
 
-def _between_batches(values: Tensor, batches: Tensor) -> Tensor:
-    return squared_distances(values).masked_fill_(batches[:, None] == batches, math.inf)
+def _between_batches(squares: Tensor, batches: Tensor) -> Tensor:
+    return squares.masked_fill(batches[:, None] == batches, math.inf)
