@@ -77,6 +77,8 @@ class TestGRAE:
             GRAE(4).fit(X, embedding=X[:, :3])
         with pytest.raises(ValueError, match="All rows are the same"):
             GRAE().fit(0 * X)
+        with pytest.raises(ValueError, match="Feature 'g4' has the value 99999"):
+            GRAE().fit(named(np.where(X[7, 4] == X, 99999, X)))
         with pytest.raises(ValueError, match="3 columns, and the map has 2"):
             GRAE(**SMALL).fit(X).inverse_transform(X[:, :3])
 
@@ -170,6 +172,28 @@ class TestSAUCIE:
         assert adjusted_rand_score(model.labels_, kinds) > 0.99
         assert_allclose(model.transform(X[-9:], batch=[1] * 9), model.embedding_[-9:], atol=1e-5)
 
+    def test_a_batch_that_is_a_type_of_its_own_stays_apart(self):
+        rng, kinds = np.random.default_rng(0), np.arange(900) % 3
+        X = 2 * rng.normal(size=(3, 20))[kinds] + rng.normal(size=(900, 20))
+        for batch in (kinds == 2, np.where(kinds == 2, 2, np.arange(900) % 2)):
+            model = SAUCIE(**QUICK | {"max_iter": 150}).fit(X, batch=batch)
+            assert adjusted_rand_score(model.labels_, kinds) > 0.99
+            assert np.abs(model.shifts_).max(axis=None) < 0.3
+
+    @pytest.mark.parametrize(("width", "copies"), [(2, 1), (3, 1), (20, 20)])
+    def test_few_dimensions_and_copies_do_not_shatter_clusters(self, width, copies):
+        X, kinds = blobs([0, 15, 30], 500 // copies, width)
+        found = SAUCIE(**QUICK | {"max_iter": 150}).fit_predict(X.repeat(copies, axis=0))
+        assert adjusted_rand_score(found, kinds.repeat(copies)) > 0.99
+
+    def test_a_sorted_batch_joins_its_own_type(self):
+        rng, kinds = np.random.default_rng(0), np.repeat([0, 1, 2, 2], [700, 100, 100, 200])
+        batch = np.where(np.arange(1100) < 900, np.arange(1100) % 2, 2)
+        X = 2 * rng.normal(size=(3, 20))[kinds] + rng.normal(size=(3, 20))[batch]
+        X += rng.normal(size=X.shape)
+        found = SAUCIE(**QUICK | {"max_iter": 150}).fit_predict(X, batch=batch)
+        assert adjusted_rand_score(found, kinds) > 0.99
+
     def test_new_cells_need_a_known_batch(self):
         X, batch = curve(), ["a", "b"] * 100
         model = SAUCIE(**SMALL).fit(X, batch=batch)
@@ -191,6 +215,10 @@ def test_anndata_functions_write_what_survives_a_file(cells, tmp_path):
     iso.tl.phate(cells)
     model, gene = iso.tl.grae(cells, basis="phate", **SMALL), cells.var_names[5]
     assert_array_equal(model.target_, cells.obsm["X_phate"])
+    assert_allclose(model.transform(cells.to_df("normalized")), model.embedding_, atol=1e-6)
+    with pytest.raises(ValueError, match="looks like raw counts"):
+        model.transform(cells)
+    del cells.layers["normalized"], cells.uns["normalized"]
     assert iso.tl.saucie(cells, "sample", genes=range(9, 60), impute=gene, **SMALL) is None
     cells.write_h5ad(tmp_path / "cells.h5ad")
     read = anndata.read_h5ad(tmp_path / "cells.h5ad")

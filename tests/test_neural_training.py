@@ -20,7 +20,7 @@ from isotherm.neural._training import train
 
 CPU = torch.device("cpu")
 SMALL = {"hidden_layer_sizes": (8,), "max_iter": 10}
-X, KINDS = curve(120, 8), np.arange(120) % 2
+X, KINDS = curve(160, 8), np.arange(160) % 2
 FITS = {
     "GRAE": lambda **k: iso.neural.GRAE(**k).fit_transform(X, embedding=X[:, :2]),
     "SAUCIE": lambda **k: iso.neural.SAUCIE(**k).fit_transform(X, batch=KINDS),
@@ -150,7 +150,7 @@ def test_a_seed_repeats_and_touches_no_global_state(fit):
 
     before, expected = state(), fit(random_state=3, n_jobs=2)
     assert state() == before
-    with torch.no_grad():
+    with torch.inference_mode():
         assert_array_equal(fit(random_state=3, n_jobs=2), expected)
     assert not np.allclose(fit(random_state=4), expected, atol=1e-6)
 

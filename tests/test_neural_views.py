@@ -68,11 +68,13 @@ class TestDeepCCA:
         old, new = split([0.15 * state + rng.normal(size=(1500, 150)) for _ in "ab"], 500)
         assert DeepCCA(1).fit(old).score(new) > CCA(1).fit(old).score(new) - 0.03 > 0.5
 
-    def test_unrelated_views_show_nothing_when_held_out(self):
-        views = list(np.random.default_rng(0).normal(size=(2, 1000, 20)))
-        assert (
-            np.abs(DeepCCA(hidden_layer_sizes=(32,)).fit(views).summary_["held_out"]).max() < 0.35
-        )
+    def test_unrelated_views_show_nothing_beyond_the_standard_error(self):
+        model, scores = DeepCCA(1, hidden_layer_sizes=(8,), max_iter=60), []
+        for seed in range(20):
+            views = list(np.random.default_rng(seed).normal(size=(2, 150, 10)))
+            table = model.fit(views).summary_
+            scores.append(table["held_out"].item() / table["se"].item())
+        assert 0.6 < np.sqrt(np.mean(np.square(scores))) < 1.7
 
     def test_halves_of_digits_agree_more_than_linearly(self):
         images = np.random.default_rng(0).permutation(load_digits().images)
@@ -94,8 +96,8 @@ class TestDeepCCA:
         assert len(iso.pl.paired_scores(model, views).collections[0].get_offsets()) == 200
 
     def test_too_few_samples_or_views_are_named(self):
-        for views in (linked(49, abs), linked(99, abs)[:1]):
-            with pytest.raises(ValueError, match="at least 2 views of 50 samples"):
+        for views in (linked(149, abs), linked(200, abs)[:1]):
+            with pytest.raises(ValueError, match="at least 2 views of 150 samples"):
                 DeepCCA().fit(views)
 
 
@@ -151,6 +153,12 @@ class TestRandomizedNetworks:
         found = [model.fit(*cohort(80, 1600, 0, seed)).auc_ for seed in range(6)]
         assert np.mean(found) == pytest.approx(0.5, abs=0.08)
 
+    def test_a_rare_class_is_still_predicted(self):
+        y = np.arange(1200) % 10 == 0
+        X = np.random.default_rng(0).normal(size=(1200, 300)) + 0.25 * y[:, None]
+        found = RandomizedNetworks().fit(X[:200], y[:200]).predict(X[200:])
+        assert min(found[y[200:]].mean(), 1 - found[~y[200:]].mean()) > 0.6
+
     def test_a_subjects_rows_share_a_fold(self):
         (X, y), subjects = cohort(60, 200, 0), np.arange(240) % 60
         X, model = X[subjects] + 0.1 * cohort(240, 200, 0, 1)[0], RandomizedNetworks()
@@ -204,4 +212,4 @@ class TestRandomizedNetworks:
 def test_every_setting_is_checked(model):
     for name in model.get_params().keys() - {"verbose"}:
         with pytest.raises(ValueError, match=name):
-            clone(model).set_params(**{name: "nonsense"}).fit(linked(60, abs), np.arange(60) % 2)
+            clone(model).set_params(**{name: "nonsense"}).fit(linked(160, abs), np.arange(160) % 2)

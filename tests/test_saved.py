@@ -80,7 +80,7 @@ def networks():
     return {
         "GRAE": iso.neural.GRAE(n_pca=4, **small).fit(OLD),
         "SAUCIE": iso.neural.SAUCIE(**small).fit(OLD, batch=LABELS),
-        "DeepCCA": iso.neural.DeepCCA(**small).fit(halves(COUNTS)),
+        "DeepCCA": iso.neural.DeepCCA(**small).fit(halves(named(curve(150, 12)))),
         "RandomizedNetworks": iso.neural.RandomizedNetworks(**small).fit(halves(OLD), LABELS),
     }
 

@@ -19,11 +19,14 @@ from isotherm.core import (
     blocks,
     check_integer,
     check_memory,
+    examples,
     positions_of,
 )
 from isotherm.neural._model import Neural, in_blocks, through
 from isotherm.neural._network import Network, arrays, forward, new_network, tensors
 from isotherm.neural._rows import Scaling
+
+_MOST_EXTREME, _TYPICAL_ROWS = 100, 101
 
 
 class Autoencoder(Neural, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
@@ -77,12 +80,23 @@ class Autoencoder(Neural, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
             return found
         return found, KDTree(self.embedding_).query(points.to_array())[0]
 
+    def _new_cells(self, X: Any) -> Matrix:
+        matrix = super()._new_cells(X)
+        summary = matrix.summary
+        if summary.is_whole and summary.highs.max() > 2 * self._largest_fraction > 0:
+            raise ValueError(
+                "X looks like raw counts, and the fit was on other values. Normalise X alike: for "
+                "an AnnData, run pp.normalize and pass adata.to_df('normalized')."
+            )
+        return matrix
+
     def _training_data(self, X: Any, rng: np.random.Generator) -> tuple[Matrix, Scaling]:
         check_integer("n_components", self.n_components)
         check_integer("n_pca", self.n_pca, also=[None])
         matrix = as_matrix(X)
         if matrix.shape[0] == 1:
             raise ValueError("X has 1 sample, and a network needs many.")
+        _check_extremes(matrix)
         return matrix, Scaling.of(matrix, self.n_pca, int(rng.integers(2**31)))
 
     def _new_networks(
@@ -103,8 +117,26 @@ class Autoencoder(Neural, ClassNamePrefixFeaturesOutMixin, TransformerMixin, Est
     ) -> None:
         """Record the fit. It comes last, so that a failed fit leaves the estimator as it was."""
         self._scaling, self._units = scaling, units
-        self._floor = 0 if matrix.summary.lows.min() >= 0 else -np.inf
+        summary = matrix.summary
+        self._floor = 0 if summary.lows.min() >= 0 else -np.inf
+        self._largest_fraction = 0 if summary.is_whole else summary.highs.max()
         self._encoder, self._decoder = arrays(encoder), arrays(decoder)
         self.embedding_, self._n_features_out = units.invert(codes), codes.shape[1]
         self.history_, self.n_iter_ = history, int(history.index[-1])
         self._set_features(matrix.column_names, matrix.shape[1])
+
+
+def _check_extremes(matrix: Matrix) -> None:
+    """Refuse a value so far out that its squared error would drown all the others."""
+    summary = matrix.summary
+    sample = Matrix(matrix.take(np.argsort(summary.row_hashes)[:_TYPICAL_ROWS])).dense(float)
+    center = np.median(sample, axis=0)
+    typical = np.quantile(np.linalg.norm(sample - center, axis=1), 0.9)
+    ends = np.where(summary.highs - center > center - summary.lows, summary.highs, summary.lows)
+    worst = np.abs(ends - center).argmax()
+    if abs(ends - center)[worst] > _MOST_EXTREME * typical > 0:
+        name = worst if matrix.column_names is None else matrix.column_names[worst]
+        raise ValueError(
+            f"Feature {examples([name])} has the value {ends[worst]:g}, over {_MOST_EXTREME} times "
+            "as far out as most rows lie. Remove such rows, or take a root, log or arcsinh of X."
+        )

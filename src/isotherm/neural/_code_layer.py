@@ -14,6 +14,7 @@ from isotherm.neural._network import Network, forward, tensors
 from isotherm.neural._training import train
 
 _PAIRS, _STEPS, _RATE = 4096, 200, 0.01
+_DOUBLINGS, _FREE_SPREAD = 12, 1.35  # a walk that nothing confines spreads twice as far
 _NEIGHBOR_SHARE, _FEWEST_NEIGHBORS, _MOST_NEIGHBORS = 1 / 60, 10, 40
 
 
@@ -49,6 +50,8 @@ def fit_code_layer(
     device: torch.device,
 ) -> tuple[Network, Tensor]:
     """Start with many small clusters, join them while the penalty falls, then move the borders."""
+    distinct = np.unique(measured, axis=0, return_index=True)[1]  # copies are no neighbours
+    denoised, measured = denoised[distinct], measured[distinct]
     n, wanted = len(denoised), None if isinstance(n_clusters, str) else n_clusters
     n_units = max(math.ceil(math.sqrt(n / 2)), 2 * (wanted or 0))
     labels = k_clusters(denoised, n_units, int(rng.integers(2**31)), at_most=True)
@@ -59,6 +62,8 @@ def fit_code_layer(
         )
     knn = int(np.clip(_NEIGHBOR_SHARE * n, _FEWEST_NEIGHBORS, _MOST_NEIGHBORS))
     neighbors = nearest_neighbors(measured, min(knn, n - 1))[0]
+    if wanted is None:
+        neighbors = _walked(measured, neighbors, rng)
     pairs = np.zeros((labels.max() + 1,) * 2)
     np.add.at(pairs, (labels[:, None], labels[neighbors]), 1)
     merging = merging if wanted is None else 0
@@ -81,6 +86,25 @@ def fit_code_layer(
 
     train([centers], losses(), None, learning_rate=_RATE, max_iter=_STEPS)
     return layer(), clusters
+
+
+def _walked(points: np.ndarray, neighbors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The ends of random walks, long enough that they have stopped spreading freely.
+
+    In few dimensions neighbours are so near that few cross any border, and one cloud would be cut
+    into many clusters. In many dimensions a single step is enough.
+    """
+
+    def spread(ends: np.ndarray) -> float:
+        return float(((points[:, None] - points[ends[:, :4]]) ** 2).sum())
+
+    found = neighbors = rng.permuted(neighbors, axis=1)
+    for _ in range(_DOUBLINGS):
+        twice = neighbors[neighbors, rng.integers(neighbors.shape[1], size=neighbors.shape)]
+        if spread(twice) > _FREE_SPREAD * spread(neighbors):
+            found = twice
+        neighbors = twice
+    return found
 
 
 def joined(pairs: np.ndarray, sizes: np.ndarray, wanted: int | None, merging: float) -> np.ndarray:

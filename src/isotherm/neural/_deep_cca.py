@@ -18,7 +18,7 @@ from isotherm.neural._network import Network, arrays, forward, new_network, tens
 from isotherm.neural._rows import Rows, Scaling
 from isotherm.neural._training import train
 
-_RIDGE, _MOST_LINEAR = 1e-4, 20_000
+_RIDGE, _MOST_LINEAR, _FEWEST_HELD = 1e-4, 20_000, 50
 
 
 def total_correlation(encodings: list[Tensor], ridge: float = _RIDGE) -> Tensor:
@@ -90,8 +90,8 @@ class DeepCCA(Neural, TransformerMixin, ViewEstimator, auto_wrap_output_keys=Non
     Attributes
     ----------
     correlations_, held_out_correlations_
-        For each component; `summary_` has both. Trust the held-out ones, which are a little
-        optimistic since those rows also stop the training.
+        For each component; `summary_` has both, and a standard error. The held-out ones come from a
+        tenth of the rows, at least 50, and are a little optimistic as those also stop the training.
     history_, n_iter_
         The loss on training and held-out rows, by step; the steps taken.
 
@@ -142,7 +142,7 @@ class DeepCCA(Neural, TransformerMixin, ViewEstimator, auto_wrap_output_keys=Non
                 (own, Scaling.of(own, self.n_pca, int(rng.integers(2**31)), each=self.scale))
                 for own in views.complete()
             ]
-            rows = Rows(tables, rng, device)
+            rows = Rows(tables, rng, device, fewest_held=_FEWEST_HELD)
             sizes = [[scaling.width, *self.hidden_layer_sizes, k] for _, scaling in tables]
             sample = rows.read(rows.training[:_MOST_LINEAR])
             encoders = [
@@ -182,6 +182,7 @@ class DeepCCA(Neural, TransformerMixin, ViewEstimator, auto_wrap_output_keys=Non
             correlations(linear.transform(unseen)),
         )
         self.history_, self.n_iter_ = history, int(history.index[-1])
+        self._n_held = len(unseen[0])
         self._remember(views)
         return self
 
@@ -193,7 +194,7 @@ class DeepCCA(Neural, TransformerMixin, ViewEstimator, auto_wrap_output_keys=Non
         check_choice("scale", self.scale, [True, False])
         if y is not None and np.ndim(y) > 1:
             raise ValueError("Give both tables in one list: fit([X, Y]).")
-        views, fewest = Views.of(views), max(50, 20 * self.n_components)
+        views, fewest = Views.of(views), max(3 * _FEWEST_HELD, 20 * self.n_components)
         if len(views.tables) < 2 or len(views) < fewest:
             raise ValueError(
                 f"n_components={self.n_components} needs at least 2 views of {fewest} samples, and "
@@ -203,8 +204,10 @@ class DeepCCA(Neural, TransformerMixin, ViewEstimator, auto_wrap_output_keys=Non
 
     @property
     def summary_(self) -> pd.DataFrame:
-        """A row a component: its `training` and `held_out` correlations."""
-        return self._linear.summary_.assign(held_out=self.held_out_correlations_)
+        """A row a component: its `training` and `held_out` correlations, and the latter's `se`."""
+        found = self.held_out_correlations_
+        errors = (1 - found**2) / np.sqrt(max(1, self._n_held - 3))
+        return self._linear.summary_[["training"]].assign(held_out=found, se=errors)
 
     def transform(self, views: Any) -> Any:
         """Scores for any of the views: a list for a list, and else a dict."""

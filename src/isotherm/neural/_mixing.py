@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 _PARTNERS, _FARTHEST = 5, 1.8
+_JUDGED_ROWS, _FEWEST_JUDGED = 3000, 20
+_ONE_CLOUD, _USUAL_GAP = 1.8, 1.5  # times the squared distance to a batch's own nearest cell
 _ROUNDS, _ROUND_ROWS = 12, 1024
 _SCALES = (0.02, 0.2, 2)  # times a typical squared distance
 
@@ -52,13 +54,35 @@ def separation(codes: Tensor, values: Tensor, batches: Tensor) -> Tensor:
     # A geometric mean over partners: any other would reward throwing some cells far away.
     shares = contrasts.abs().sum(dim=1)
     shares = shares / shares.sum().clamp(min=1e-12)
-    floor = 1e-3 * squares.detach().mean() + 1e-12
+    floor = 1e-3 * squares.mean() + 1e-12
     typical = (shares @ (squares + floor).log() @ shares).exp()
     return discrepancy(squares / typical, contrasts)
 
 
+def stand_ins(values: Tensor, batches: Tensor, n_batches: int) -> tuple[Tensor, Tensor]:
+    """For each batch the one whose shift it takes; and the batches that are sorted populations.
+
+    Those are one cloud where others have several. If one lies farther from them than they do from
+    each other, any shift would put it on a wrong type, so it counts as part of the largest.
+    """
+    values, batches = values[:_JUDGED_ROWS], batches[:_JUDGED_ROWS]
+    squares = squared_distances(values).fill_diagonal_(math.inf)
+    other = _between_batches(squares, batches).min(dim=1).values
+    own = squares.masked_fill_(batches[:, None] != batches, math.inf).min(dim=1).values
+    sizes, found = batches.bincount(minlength=n_batches), torch.arange(n_batches).to(batches)
+    judged = found[sizes >= _FEWEST_JUDGED]
+    gaps, is_narrow = values.new_zeros(len(judged)), judged < 0
+    for place, rows in enumerate(batches == judged[:, None]):
+        gaps[place] = other[rows].median() / own[rows].median().clamp(min=1e-12)
+        is_narrow[place] = values[rows].var(dim=0).sum() < _ONE_CLOUD * own[rows].mean()
+    if len(broad := judged[~is_narrow]):
+        usual = gaps[~is_narrow].median() if len(broad) > 1 else _USUAL_GAP
+        found[judged[is_narrow & (gaps > 1.5 * usual)]] = broad[sizes[broad].argmax()]
+    return found, judged[is_narrow & bool(len(broad))]
+
+
 def first_shifts(
-    values: Tensor, batches: Tensor, n_batches: int, rng: np.random.Generator
+    values: Tensor, batches: Tensor, n_batches: int, narrow: Tensor, rng: np.random.Generator
 ) -> Tensor:
     """Rough shifts of the batches, from which training can find partners.
 
@@ -67,6 +91,7 @@ def first_shifts(
     """
     belongs = torch.nn.functional.one_hot(batches.long(), n_batches).to(values.dtype)
     means = belongs.T @ values / belongs.sum(dim=0).clamp(min=1)[:, None]
+    means[narrow] = 0  # their means are those of their types
     draws = [rng.permutation(len(values))[:_ROUND_ROWS] for _ in range(_ROUNDS)]
     starts, gaps = [torch.zeros_like(means), means], []
     for shifts in starts:

@@ -53,7 +53,7 @@ class Neural:
     def _running(self) -> Iterator[torch.device]:
         """Yield the device. PyTorch's threads are the process's, so they are put back."""
         device, outer = _device(self.device), torch.get_num_threads()
-        with working(self.n_jobs, self.verbose), torch.no_grad():
+        with working(self.n_jobs, self.verbose), torch.inference_mode(False), torch.no_grad():
             torch.set_num_threads(n_threads() if self.n_jobs else min(outer, n_threads()))
             try:
                 yield device

@@ -163,7 +163,7 @@ class RandomizedNetworks(Neural, ClassifierMixin, ViewEstimator):
         return self
 
     def marker(self, X: Any) -> Any:
-        """For new subjects: near 0 for one like the controls, and near 1 for one like the cases."""
+        """For new subjects: 0 stands for a control and 1 for a case, however common each is."""
         views = self._new_views(_as_views(X))
         if lacking := [name for name in self.features_ if name not in views.tables]:
             raise ValueError(

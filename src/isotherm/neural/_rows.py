@@ -103,12 +103,13 @@ class Rows:
         rng: np.random.Generator,
         device: torch.device,
         beside: Sequence[np.ndarray] = (),
+        fewest_held: int = 0,
     ) -> None:
         self.tables, self.rng, self.device, self.beside = tables, rng, device, beside
         # An odd multiplier shuffles the keys, and keeps equal ones equal.
         keys = row_keys([own for own, _ in tables]) * (2 * rng.integers(2**63, dtype=np.uint64) + 1)
         order = np.argsort(keys, kind="stable")
-        edge = keys[order[min(_MOST_HELD, int(_HELD_SHARE * len(keys)))]]
+        edge = keys[order[min(_MOST_HELD, max(fewest_held, int(_HELD_SHARE * len(keys))))]]
         n_held = int((keys < edge).sum())
         self.order, self.training = order, order[n_held:]
         self.held_out = self.read(order[:n_held] if n_held > 1 else order[:_MOST_HELD])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 from torch.nn.functional import mse_loss
@@ -20,7 +21,7 @@ from isotherm.core import (
 )
 from isotherm.neural._autoencoder import Autoencoder
 from isotherm.neural._code_layer import fit_code_layer, probabilities
-from isotherm.neural._mixing import first_shifts, separation
+from isotherm.neural._mixing import first_shifts, separation, stand_ins
 from isotherm.neural._model import in_blocks, through
 from isotherm.neural._network import Network, arrays, forward, tensors
 from isotherm.neural._rows import Rows, Scaling
@@ -108,8 +109,7 @@ class SAUCIE(Autoencoder):
             rows = Rows([(matrix, scaling)], rng, device, [groups])
             encoder, decoder = self._new_networks(scaling.width, self.n_components, rng, device)
             values, own = rows.sample(_SAMPLE)
-            shares = np.bincount(groups) / len(groups)
-            offsets, history = self._train(encoder, decoder, rows, values, own, shares)
+            offsets, history = self._train(encoder, decoder, rows, values, own, np.bincount(groups))
             values = values - offsets[own]
             sample = arrays([forward(decoder, forward(encoder, values)), values])
             layer, serves = fit_code_layer(
@@ -166,23 +166,26 @@ class SAUCIE(Autoencoder):
         rows: Rows,
         sample: Tensor,
         batches: Tensor,
-        shares: np.ndarray,
+        sizes: np.ndarray,
     ) -> tuple[Tensor, pd.DataFrame]:
         """Train the networks, and return the batches' shifts, whose mean is 0, and the losses."""
-        free, weights = tensors([np.zeros((len(shares), sample.shape[1])), shares], rows.device)
-        start = first_shifts(sample, batches, len(shares), rows.rng) if len(shares) > 1 else 0
+        free, shares = tensors([np.zeros((len(sizes), sample.shape[1])), sizes], rows.device)
+        leaders, start = torch.zeros(1).to(batches), torch.zeros_like(free)
+        if len(sizes) > 1:
+            leaders, narrow = stand_ins(sample, batches, len(sizes))
+            start = first_shifts(sample, leaders[batches], len(sizes), narrow, rows.rng)
         # What is left of the variance without the batches sets the scale of their terms.
-        left = float((sample - (free + start)[batches]).var(dim=0).mean())
-        mixing = self.mixing * left * (len(shares) > 1)
+        left = float((sample - start[leaders[batches]]).var(dim=0).mean())
+        mixing = self.mixing * left * (len(sizes) > 1)
 
         def shifts() -> Tensor:
-            found = start + _SHIFT_RATE * left**0.5 * free
-            return found - weights @ found
+            found = (start + _SHIFT_RATE * left**0.5 * free)[leaders]
+            return found - shares @ found / shares.sum()
 
         def objective(values: Tensor, own: Tensor, jitter: float = _JITTER) -> Tensor:
             draws = rows.rng.normal(0, jitter, (len(own), self.n_components))
             (noise,) = tensors([draws], rows.device)
-            return loss(encoder, decoder, mixing, values - shifts()[own], own, noise)
+            return loss(encoder, decoder, mixing, values - shifts()[own], leaders[own], noise)
 
         def held_out() -> Tensor:
             n_parts = max(1, len(rows.held_out[0]) // self.batch_size)

@@ -13,12 +13,12 @@ from isotherm.pl._style import MISSING, PALETTE, chart, label_colors, legend, na
 
 
 def correlations(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw each component's training and held-out correlation, for `CCA` or `SparseCCA`."""
+    """Draw each component's training and held-out correlation, for any kind of CCA."""
     table, ax = model.summary_, chart(ax, "Component", "Correlation")
     ax.bar(table.index - 0.18, table["training"], 0.36, color=MISSING)
     ax.bar(table.index + 0.18, table["held_out"], 0.36, color=PALETTE[0])
     ax.set_xticks(table.index)
-    for k, p in table["pvalue"].dropna().items():
+    for k, p in table.get("pvalue", pd.Series()).dropna().items():
         ax.text(k, 0.98, f"p = {p:.2g}", rotation=90, ha="left", va="top", fontsize="small")
     ax.set_ylim(top=1)
     legend(ax, ["training", "held out"], [MISSING, PALETTE[0]])
