@@ -14,7 +14,7 @@ import isotherm as iso
 from isotherm.core import Matrix, as_matrix
 from isotherm.neural import _deep_cca, _grae, _members, _rows, _saucie
 from isotherm.neural._code_layer import penalty
-from isotherm.neural._network import new_network
+from isotherm.neural._network import new_network, tensors
 from isotherm.neural._rows import Rows, Scaling
 from isotherm.neural._training import train
 
@@ -41,8 +41,8 @@ def rows_of(data, beside=()):
 
 def test_it_finds_the_least_squares_solution():
     rng = np.random.default_rng(0)
-    A, b = (torch.tensor(rng.normal(size=shape)) for shape in [(30, 4), 30])
-    weights = torch.zeros(4, dtype=torch.float64)
+    A, b = tensors([rng.normal(size=(30, 4)), rng.normal(size=(30, 2))], CPU)
+    (weights,) = tensors([np.zeros((4, 2), order="F")], CPU)
     losses = ((A @ weights - b).square().mean() for _ in count())
     train([weights], losses, None, learning_rate=0.02, max_iter=400)
     assert_allclose(weights, np.linalg.lstsq(A, b)[0], atol=1e-4)

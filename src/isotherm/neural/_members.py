@@ -36,9 +36,7 @@ class Stack:
         """Blocks x rows x standardised features."""
         chosen, places = np.unique(self.features % table.shape[1], return_inverse=True)
         values = table.columns(chosen).to_array()[:, places.reshape(self.features.shape)]
-        return tensors([((values - self.means) * self.factors).swapaxes(0, 1)], device)[
-            0
-        ].contiguous()
+        return tensors([((values - self.means) * self.factors).swapaxes(0, 1)], device)[0]
 
 
 @dataclass(frozen=True, eq=False)

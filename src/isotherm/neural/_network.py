@@ -14,8 +14,8 @@ type Network = list[Tensor]
 
 
 def tensors(values: Iterable[Any], device: torch.device) -> list[Tensor]:
-    """Copies in float32 on a device."""
-    return [torch.tensor(own, dtype=torch.float32, device=device) for own in values]
+    """Copies in float32 on a device, in row order, which Adam's fused step takes for granted."""
+    return [torch.tensor(np.asarray(own, np.float32, "C"), device=device) for own in values]
 
 
 def arrays(values: Iterable[Tensor]) -> list[np.ndarray]:
