@@ -15,6 +15,9 @@ from isotherm.neural._network import Network, forward
 from isotherm.neural._rows import Rows, Scaling
 from isotherm.neural._training import train
 
+# The map leads at first, or the networks can settle on a fold that reconstruction alone suggests.
+_HEAD_START, _RELAXATION = 100, 0.99
+
 
 class GRAE(Autoencoder):
     """A map that places new rows, and turns any of its points back into data.
@@ -92,11 +95,15 @@ class GRAE(Autoencoder):
             units = Scaling.of(Matrix(target))
             rows = Rows([(matrix, scaling)], rng, device, [units.apply(Matrix(target))])
             encoder, decoder = self._new_networks(scaling.width, target.shape[1], rng, device)
-            objective = partial(loss, encoder, decoder, self.geometry)
+            objective = partial(loss, encoder, decoder)
+            losses = (
+                objective(self.geometry * (1 + _HEAD_START * _RELAXATION**step), *batch)
+                for step, batch in enumerate(rows.batches(self.batch_size))
+            )
             history = train(
                 encoder + decoder,
-                (objective(*batch) for batch in rows.batches(self.batch_size)),
-                partial(objective, *rows.held_out),
+                losses,
+                partial(objective, self.geometry, *rows.held_out),
                 learning_rate=self.learning_rate,
                 max_iter=self.max_iter,
             )

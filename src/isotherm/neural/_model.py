@@ -77,11 +77,14 @@ def through(
     function: Callable[..., Tensor], values: np.ndarray, device: torch.device, *beside: np.ndarray
 ) -> np.ndarray:
     """The function's result for the rows of `values`, and of the arrays `beside` them."""
-    parts = [
-        function(*(torch.tensor(own[rows], device=device) for own in (values, *beside)))
-        for rows in blocks(len(values), _HEIGHT)
-    ]
-    return torch.cat(parts).numpy(force=True)
+    out = np.empty(0)
+    for rows in blocks(len(values), _HEIGHT):
+        given = (torch.tensor(own[rows], device=device) for own in (values, *beside))
+        part = function(*given).numpy(force=True)
+        # Parts that were kept to be joined would pin the freed activations between them.
+        out = out if rows.start else np.empty((len(values), *part.shape[1:]), part.dtype)
+        out[rows] = part
+    return out
 
 
 def in_blocks(
