@@ -40,7 +40,7 @@ class RandomizedNetworks(Neural, ClassifierMixin, ViewEstimator):
     """A marker that tells cases from controls, with which to enrich a trial (Ithapu et al. 2015).
 
     Each view's features are dealt into random blocks. Small networks learn from each block, and
-    their out-of-fold outputs are combined. Compare it with a linear model, which is often as good.
+    their out-of-fold outputs are combined. Compare it with a linear model, which is often better.
 
     Parameters
     ----------
