@@ -10,6 +10,7 @@ __version__ = "0.7.0"
 
 if TYPE_CHECKING:
     from isotherm import (
+        applications,
         compare,
         core,
         counts,
@@ -51,6 +52,7 @@ __all__ = [
     "Graph",
     "Neighbors",
     "VertexFrequencyCluster",
+    "applications",
     "compare",
     "core",
     "counts",

@@ -8,7 +8,17 @@ from typing import Any
 
 from cyclopts import CycloptsError
 
-from isotherm.cli import _cells, _design, _intervene, _permute  # noqa: F401
+from isotherm.cli import (
+    _brain,
+    _cells,
+    _cytometry,
+    _design,
+    _earth,
+    _eeg,
+    _intervene,
+    _permute,
+    _solar,
+)
 from isotherm.cli._app import app
 
 

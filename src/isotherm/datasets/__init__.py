@@ -20,3 +20,8 @@ __all__ = [
     "table",
     "tree",
 ]
+from isotherm.datasets._brain import *  # noqa: F403
+from isotherm.datasets._cytometry import *  # noqa: F403
+from isotherm.datasets._earth import *  # noqa: F403
+from isotherm.datasets._eeg import *  # noqa: F403
+from isotherm.datasets._solar import *  # noqa: F403

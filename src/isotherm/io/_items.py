@@ -38,6 +38,7 @@ CLASSES = {
     "DeepCCA": "neural._deep_cca.DeepCCA",
     "DiffusionMap": "embed._diffusion_map.DiffusionMap",
     "DropoutCurve": "factor._dropout.DropoutCurve",
+    "FusionSegmenter": "neural._segmenter.FusionSegmenter",
     "GRAE": "neural._grae.GRAE",
     "Graph": "graph._graph.Graph",
     "InformationSelector": "information._selection.InformationSelector",

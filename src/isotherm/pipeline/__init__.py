@@ -29,3 +29,8 @@ __all__ = [
     "write",
     "write_placed",
 ]
+from isotherm.pipeline._brain import *  # noqa: F403
+from isotherm.pipeline._cytometry import *  # noqa: F403
+from isotherm.pipeline._earth import *  # noqa: F403
+from isotherm.pipeline._eeg import *  # noqa: F403
+from isotherm.pipeline._solar import *  # noqa: F403

@@ -82,3 +82,8 @@ __all__ = [
     "velocity",
     "view_weights",
 ]
+from isotherm.pl._brain import *  # noqa: F403
+from isotherm.pl._cytometry import *  # noqa: F403
+from isotherm.pl._earth import *  # noqa: F403
+from isotherm.pl._eeg import *  # noqa: F403
+from isotherm.pl._solar import *  # noqa: F403

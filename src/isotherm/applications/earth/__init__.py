@@ -1,0 +1,1 @@
+"""Glaciers, floods and lakes."""

@@ -1,0 +1,1 @@
+"""Drift in mass cytometry."""

@@ -1,0 +1,1 @@
+"""High-frequency oscillations."""

@@ -1,0 +1,1 @@
+"""Sunspots and active regions."""

@@ -1,0 +1,3 @@
+"""White-matter lesions."""
+
+__all__: list[str] = []

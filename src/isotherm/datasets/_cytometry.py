@@ -1,0 +1,3 @@
+"""Drift in mass cytometry."""
+
+__all__: list[str] = []

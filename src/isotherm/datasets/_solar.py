@@ -1,0 +1,3 @@
+"""Sunspots and active regions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Glaciers, floods and lakes."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""High-frequency oscillations."""
+
+__all__: list[str] = []
