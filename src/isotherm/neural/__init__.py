@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from isotherm.neural._grae import GRAE
     from isotherm.neural._randomized import RandomizedNetworks
     from isotherm.neural._saucie import SAUCIE
+    from isotherm.neural._segmenter import FusionSegmenter
 
-__all__ = ["GRAE", "SAUCIE", "DeepCCA", "NetworkDesign", "RandomizedNetworks", "design_network"]
+__all__ = ["GRAE", "SAUCIE", "DeepCCA", "FusionSegmenter", "NetworkDesign", "RandomizedNetworks", "design_network"]
 
 _HOMES = {
     "DeepCCA": "_deep_cca",
+    "FusionSegmenter": "_segmenter",
     "GRAE": "_grae",
     "RandomizedNetworks": "_randomized",
     "SAUCIE": "_saucie",

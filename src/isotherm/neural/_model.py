@@ -44,10 +44,13 @@ class Neural:
             )
         for width in self.hidden_layer_sizes:
             check_integer("Each of hidden_layer_sizes", width)
+        self._check_steps()
+        return np.random.default_rng(as_seed(self.random_state))
+
+    def _check_steps(self) -> None:
         check_number("learning_rate", self.learning_rate, exclusive=True)
         check_integer("batch_size", self.batch_size, 2)
         check_integer("max_iter", self.max_iter)
-        return np.random.default_rng(as_seed(self.random_state))
 
     @contextmanager
     def _running(self) -> Iterator[torch.device]:
