@@ -8,7 +8,7 @@ from typing import Any
 
 from cyclopts import CycloptsError
 
-from isotherm.cli import (
+from isotherm.cli import (  # noqa: F401
     _brain,
     _cells,
     _cytometry,

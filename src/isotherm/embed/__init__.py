@@ -7,12 +7,14 @@ from isotherm.embed._novelty import novelty
 from isotherm.embed._phate import PHATE
 from isotherm.embed._quality import demap, mixing, purity, trustworthiness
 from isotherm.embed._rfphate import RFPHATE
+from isotherm.embed._voting import ProbabilityForest
 
 __all__ = [
     "DIG",
     "PHATE",
     "RFPHATE",
     "DiffusionMap",
+    "ProbabilityForest",
     "demap",
     "forest_proximities",
     "mixing",

@@ -8,16 +8,18 @@ from isotherm.io._models import load, read_array, read_items, save, write_array,
 from isotherm.io._nifti import Volumes, read_volumes
 from isotherm.io._output import check_output, nearest_existing, output_folder
 from isotherm.io._read import read
-from isotherm.io._reading import NOTES
+from isotherm.io._reading import NOTES, Refusal, existing, reading
 from isotherm.io._storable import is_mapped, spare_key, storable
 from isotherm.io._streams import bytes_in_memory, load_streams, subset
 from isotherm.io._subjects import read_design
 
 __all__ = [
     "NOTES",
+    "Refusal",
     "Volumes",
     "bytes_in_memory",
     "check_output",
+    "existing",
     "is_mapped",
     "load",
     "load_streams",
@@ -31,6 +33,7 @@ __all__ = [
     "read_labels",
     "read_study",
     "read_volumes",
+    "reading",
     "save",
     "spare_key",
     "storable",

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from isotherm.core import extra
 from isotherm.neural._design import design_network
 from isotherm.neural._proposal import NetworkDesign
+from isotherm.neural._scenes import Crops, as_label_image, some_rows
+from isotherm.neural._segmentation import Segmenter, TileFunction
 
 if TYPE_CHECKING:
     from isotherm.neural._deep_cca import DeepCCA
@@ -17,7 +19,20 @@ if TYPE_CHECKING:
     from isotherm.neural._saucie import SAUCIE
     from isotherm.neural._segmenter import FusionSegmenter
 
-__all__ = ["GRAE", "SAUCIE", "DeepCCA", "FusionSegmenter", "NetworkDesign", "RandomizedNetworks", "design_network"]
+__all__ = [
+    "GRAE",
+    "SAUCIE",
+    "Crops",
+    "DeepCCA",
+    "FusionSegmenter",
+    "NetworkDesign",
+    "RandomizedNetworks",
+    "Segmenter",
+    "TileFunction",
+    "as_label_image",
+    "design_network",
+    "some_rows",
+]
 
 _HOMES = {
     "DeepCCA": "_deep_cca",

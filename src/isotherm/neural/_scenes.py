@@ -46,7 +46,7 @@ class Scene:
 
     def window(self, bands: dict[str, int], rows: slice, columns: slice) -> np.ndarray:
         """The bands of all these modalities, as float32, with NaN where there is no data."""
-        size = [len(range(*own.indices(n))) for own, n in zip((rows, columns), self.shape)]  # noqa: B905
+        size = len(range(self.shape[0])[rows]), len(range(self.shape[1])[columns])
         values = np.full((sum(bands.values()), *size), np.nan, np.float32)
         for name, span in spans(bands).items():
             if name in self.images:
@@ -55,6 +55,15 @@ class Scene:
                 if np.ma.is_masked(part):
                     values[span][part.mask] = np.nan
         return values
+
+
+def some_rows(image: Any) -> np.ndarray:
+    """The finite values of a few rows, spread over an image."""
+    height = image.shape[1]
+    tops = range(height // 16, height, height // 8 + 1)
+    return np.ma.masked_invalid(
+        np.ma.hstack([image[:, k : k + 1, :] for k in tops]).astype(float)
+    ).compressed()
 
 
 def spans(bands: dict[str, int]) -> dict[str, slice]:
@@ -67,7 +76,9 @@ def as_label_image(labels: Any, shape: Sequence[int]) -> np.ndarray:
     """Whole numbers, with `UNLABELLED` in place of what is negative, NaN or masked."""
     values = np.asanyarray(labels)
     if values.shape != tuple(shape):
-        raise ValueError(f"The labels have the shape {values.shape}, and the images {tuple(shape)}.")
+        raise ValueError(
+            f"The labels have the shape {values.shape}, and the images {tuple(shape)}."
+        )
     if values.dtype.kind not in "biuf":
         raise ValueError(f"Labels must be whole numbers, not {values.dtype}.")
     known = np.ma.filled(values >= 0, False)
@@ -107,7 +118,9 @@ class Crops:
             for number, own in enumerate(self.labels)
             for rows in blocks(len(own), _BLOCK_PIXELS // own.shape[1])
         ]
-        counts = sum(np.bincount(own[own >= 0], minlength=2**15) for *_, own in parts)
+        counts = np.zeros(2**15, int)
+        for *_, own in parts:
+            counts += np.bincount(own[own >= 0], minlength=len(counts))
         self.classes = np.flatnonzero(counts)
         if not 2 <= len(self.classes) <= MAX_CLASSES:
             raise ValueError(
@@ -147,8 +160,10 @@ class Crops:
     def drop_modalities(self, values: np.ndarray, chance: float) -> None:
         """With that chance, leave a crop only some of the modalities that it has."""
         places = list(spans(self.bands).values())
-        for crop in values[:]:
+        for crop in values:
             present = [span for span in places if np.isfinite(crop[span]).any()]
             if len(present) > 1 and self.rng.random() < chance:
-                for number in self.rng.permutation(len(present))[self.rng.integers(1, len(present)) :]:
+                for number in self.rng.permutation(len(present))[
+                    self.rng.integers(1, len(present)) :
+                ]:
                     crop[present[number]] = np.nan

@@ -61,7 +61,9 @@ class Block(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.shrink = nn.Sequential()
         if reduction > 1:
-            self.shrink.extend([Convolution(width, width, reduction, reduction), nn.LayerNorm(width)])
+            self.shrink.extend(
+                [Convolution(width, width, reduction, reduction), nn.LayerNorm(width)]
+            )
         self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
         self.mix = nn.Sequential(
             nn.LayerNorm(width),
@@ -75,7 +77,9 @@ class Block(nn.Module):
         normed = self.norm(values)
         shrunk = self.shrink(normed)
         parts = self.query(normed), self.key(shrunk), self.value(shrunk)
-        heads = (own.flatten(1, 2).unflatten(2, (self.n_heads, -1)).transpose(1, 2) for own in parts)
+        heads = (
+            own.flatten(1, 2).unflatten(2, (self.n_heads, -1)).transpose(1, 2) for own in parts
+        )
         heard = functional.scaled_dot_product_attention(*heads).transpose(1, 2)
         values = values + _thinned(self.out(heard.reshape(values.shape)), self.chance, 1, noise)
         return values + _thinned(self.mix(values), self.chance, 1, noise)
@@ -151,12 +155,14 @@ class FusionNetwork(nn.Module):
         """At each scale, the mean of the maps of the modalities that are present."""
         inputs = values.split(self.channels, dim=-1)
         present = torch.stack([own[..., -1] for own in inputs], dim=1)
-        encoded = [stages(own.contiguous(), noise) for stages, own in zip(self.own, inputs, strict=True)]
+        encoded = [
+            stages(own.contiguous(), noise) for stages, own in zip(self.own, inputs, strict=True)
+        ]
         merged = []
         for maps in zip(*encoded, strict=True):
             present = functional.adaptive_avg_pool2d(present, maps[0].shape[1:3])
             shares = (present / present.sum(1, keepdim=True).clamp(1e-6)).unsqueeze(-1).unbind(1)
-            merged.append(sum(map(torch.mul, maps, shares)))
+            merged.append(sum(map(torch.mul, maps, shares, strict=True)))
         return merged
 
 

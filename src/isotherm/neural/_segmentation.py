@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from isotherm.core import RandomState, as_seed, check_number, examples, working
-from isotherm.neural._scenes import UNLABELLED, Crops, Scene, spans
+from isotherm.neural._scenes import UNLABELLED, Crops, Scene, some_rows, spans
 from isotherm.neural._tiles import blend
 
 type TileFunction = Callable[[np.ndarray], np.ndarray]
@@ -69,20 +69,32 @@ class Segmenter(BaseEstimator, ABC):
             self._learn(crops)
         return self
 
-    def strips(self, X: Any) -> Iterator[tuple[slice, np.ndarray]]:
-        """Yield spans of rows with their probabilities, so that no scene need fit in memory."""
+    def strips(self, X: Any, *, check_units: bool = True) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield spans of rows with their probabilities, so that no scene need fit in memory.
+
+        With `check_units`, values a hundred times larger or smaller than in training are an error.
+        """
         check_is_fitted(self)
         scene = Scene.of(X)
-        self._check_like_training(scene)
+        for name, image in scene.images.items():
+            if name not in self.bands_:
+                raise ValueError(f"The model knows {examples(self.bands_)}, but not {name!r}.")
+            if image.shape[0] != (n_bands := self.bands_[name]):
+                raise ValueError(
+                    f"{name!r} has {image.shape[0]} bands, but the model learned from {n_bands}."
+                )
+            if check_units:
+                self._check_units(name, some_rows(image))
         return self._strips(scene)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Classes by rows by columns. Any modalities may be left out; without all, it is NaN."""
         return np.concatenate([own for _, own in self.strips(X)], axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, check_units: bool = True) -> np.ndarray:
         """Each pixel's most probable class, or -1 where there is no data."""
-        return np.concatenate([self.classes_of(own) for _, own in self.strips(X)])
+        strips = self.strips(X, check_units=check_units)
+        return np.concatenate([self.classes_of(own) for _, own in strips])
 
     def classes_of(self, probabilities: np.ndarray) -> np.ndarray:
         """What `predict` makes of some probabilities."""
@@ -97,9 +109,9 @@ class Segmenter(BaseEstimator, ABC):
             has_data = np.isfinite(tiles).any(axis=1, keepdims=True)
             if not has_data.any():
                 return np.full((len(tiles), len(self.classes_), *tiles.shape[2:]), np.nan)
-            return np.where(has_data, function(self._standardised(tiles)), np.nan)
+            return np.where(has_data, model(self._standardised(tiles)), np.nan)
 
-        with working(self.n_jobs, self.verbose), self._predicting() as function:
+        with working(self.n_jobs, self.verbose), self._predicting() as model:
             yield from blend(probabilities, read, scene.shape, *self._tiling())
 
     def _scaled(self, values: np.ndarray) -> np.ndarray:
@@ -119,26 +131,23 @@ class Segmenter(BaseEstimator, ABC):
             parts += [white, known[:, span].mean(1, np.float32, keepdims=True)]
         return np.concatenate(parts, axis=1)
 
-    def _check_like_training(self, scene: Scene) -> None:
-        height = scene.shape[0]
-        for name, image in scene.images.items():
-            if name not in self.bands_:
-                raise ValueError(f"The model knows {examples(self.bands_)}, but not {name!r}.")
-            if image.shape[0] != (n_bands := self.bands_[name]):
+    def _check_units(self, name: str, sample: np.ndarray) -> None:
+        span = spans(self.bands_)[name]
+        usual = np.median(np.hypot(self.mean_[span], self.scale_[span]))
+        if len(sample := np.abs(sample[sample != 0])) and usual > 0:
+            size = np.median(sample)
+            if not 1 / _MOST_STRETCH < size / usual < _MOST_STRETCH:
                 raise ValueError(
-                    f"{name!r} has {image.shape[0]} bands, but the model learned from {n_bands}."
+                    f"{name!r} has values near {size:.3g}, but the model learned from values near "
+                    f"{usual:.3g}. Give it in the same units."
                 )
-            rows = [slice(top, top + 1) for top in range(height // 16, height, height // 8 + 1)]
-            sample = np.hstack([scene.window({name: n_bands}, own, slice(None)) for own in rows])
-            sample, span = np.abs(sample[np.isfinite(sample)]), spans(self.bands_)[name]
-            usual = np.median(np.hypot(self.mean_[span], self.scale_[span]))
-            if len(sample := sample[sample > 0]) and usual > 0:
-                size = np.median(sample)
-                if not 1 / _MOST_STRETCH < size / usual < _MOST_STRETCH:
-                    raise ValueError(
-                        f"{name!r} has values near {size:.3g}, but the model learned from values "
-                        f"near {usual:.3g}. Give it in the same units."
-                    )
+
+    def _examples(self, crops: Crops, n: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Crops to learn from, some with modalities dropped, and their pixels' classes."""
+        values, codes = crops.draw(n, size)
+        crops.drop_modalities(values, self.modality_dropout)
+        codes[~np.isfinite(values).any(axis=1)] = UNLABELLED
+        return self._standardised(values), codes
 
 
 def _whitener(crops: np.ndarray) -> np.ndarray:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from isotherm.core import RandomState, check_choice, check_integer, check_number
+from isotherm.core import RandomState, check_choice, check_integer
 from isotherm.neural._model import Neural
 from isotherm.neural._network import arrays, tensors
 from isotherm.neural._scenes import UNLABELLED, Crops
@@ -60,7 +59,7 @@ class FusionSegmenter(Neural, Segmenter):
         modality_dropout: float = 0.5,
         crop_size: int = 64,
         batch_size: int = 16,
-        max_iter: int = 1000,
+        max_iter: int = 1500,
         learning_rate: float = 3e-3,
         device: Any = "auto",
         random_state: RandomState = 0,
@@ -93,10 +92,8 @@ class FusionSegmenter(Neural, Segmenter):
 
             def losses() -> Iterator[Tensor]:
                 while True:
-                    values, codes = crops.draw(self.batch_size, self.crop_size)
-                    crops.drop_modalities(values, self.modality_dropout)
-                    codes[~np.isfinite(values).any(axis=1)] = UNLABELLED
-                    values, codes = _turned(self._standardised(values), codes, crops.rng)
+                    values, codes = self._examples(crops, self.batch_size, self.crop_size)
+                    _turn(values, codes, crops.rng)
                     scores = network(_channels_last(values, device), crops.rng)
                     yield loss(scores, torch.tensor(codes, device=device))
 
@@ -148,15 +145,12 @@ def loss(scores: Tensor, codes: Tensor) -> Tensor:
     return 1 - dice.mean() - (logs * truth).sum() / counts.sum().clamp(1)
 
 
-def _turned(
-    values: np.ndarray, codes: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _turn(values: np.ndarray, codes: np.ndarray, rng: np.random.Generator) -> None:
     """Give each crop one of a square's eight symmetries."""
     for place, (down, across, is_swapped) in enumerate(rng.choice([1, -1], (len(codes), 3))):
         for own in (values, codes):
             flipped = own[place][..., ::down, ::across]
             own[place] = flipped.swapaxes(-1, -2) if is_swapped > 0 else flipped
-    return values, codes
 
 
 def _channels_last(values: np.ndarray, device: torch.device) -> Tensor:

@@ -17,6 +17,8 @@ __all__ = [
     "Atlas",
     "Budget",
     "InterventionStudy",
+    "LakeStudy",
+    "SceneTraining",
     "Settings",
     "VoxelTest",
     "connect",
@@ -28,9 +30,11 @@ __all__ = [
     "tables",
     "write",
     "write_placed",
+    "write_segmented",
 ]
 from isotherm.pipeline._brain import *  # noqa: F403
 from isotherm.pipeline._cytometry import *  # noqa: F403
-from isotherm.pipeline._earth import *  # noqa: F403
 from isotherm.pipeline._eeg import *  # noqa: F403
+from isotherm.pipeline._lakes import LakeStudy
+from isotherm.pipeline._segment import SceneTraining, write_segmented
 from isotherm.pipeline._solar import *  # noqa: F403

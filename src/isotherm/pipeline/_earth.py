@@ -1,3 +1,0 @@
-"""Glaciers, floods and lakes."""
-
-__all__: list[str] = []
