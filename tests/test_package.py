@@ -61,7 +61,7 @@ def test_every_public_name_loads():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_manuals_examples_run_and_its_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text()
-    if page.name == "neural.md":
+    if page.name in ("neural.md", "satellite.md"):
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     if '"paul2015.h5ad"' in text:
