@@ -17,8 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version-file: .python-version
-          cache: pip
       - run: .ci/run
         env:
-          PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu # PyTorch without CUDA
+          UV_TORCH_BACKEND: cpu # PyTorch without CUDA
           CHROMIUM: /usr/bin/google-chrome # Ubuntu's own chromium is a snap
