@@ -3,6 +3,7 @@
 from isotherm.embed._diffusion_map import DiffusionMap, spectral_layout
 from isotherm.embed._dig import DIG
 from isotherm.embed._forest import forest_proximities
+from isotherm.embed._mds import classical_mds
 from isotherm.embed._novelty import novelty
 from isotherm.embed._phate import PHATE
 from isotherm.embed._quality import demap, mixing, purity, trustworthiness
@@ -15,6 +16,7 @@ __all__ = [
     "RFPHATE",
     "DiffusionMap",
     "ProbabilityForest",
+    "classical_mds",
     "demap",
     "forest_proximities",
     "mixing",

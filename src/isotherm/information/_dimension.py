@@ -18,7 +18,7 @@ from isotherm.core import (
 )
 from isotherm.information._ensemble import Recipe
 from isotherm.information._estimate import Estimate, Halving
-from isotherm.information._near import neighbor_lists, over_neighbors, queried, radii
+from isotherm.information._near import MOST_QUERIES, neighbor_lists, over_neighbors, queried, radii
 from isotherm.information._points import check_enough, dense, group_codes
 
 _SHARES = np.array([1 / 4, 3 / 8, 1 / 2, 3 / 4, 1])
@@ -101,12 +101,17 @@ def local_dimension(
     """The dimension about each row, pooled over its `k` neighbours; see `intrinsic_dimension`.
 
     "graph" gives whole numbers, by a vote on estimates from each row's 100 nearest (Carter, Raich
-    and Hero 2010), and is far slower.
+    and Hero 2010), and is far slower. Of over 20,000 rows, that many are estimated, and each of the
+    others takes the value of its nearest.
     """
     check_choice("method", method, ["mle", "graph"])
     check_integer("k", k, 3)
     (points, _, copies), seed = _distinct(as_columns(X, "X"), method, k), as_seed(random_state)
     with working(n_jobs):
+        if len(points) > MOST_QUERIES:
+            anchors = points[queried(points, MOST_QUERIES)]
+            nearest = over_neighbors(points, anchors, 1, lambda indices, _: indices[:, 0])
+            points, copies = anchors, nearest[copies]
         size = min(len(points) - 1, k if method == "mle" else max(k, _PATCH - 1))
         patches = np.column_stack([np.arange(len(points)), neighbor_lists(points, size)])
         if method == "mle":

@@ -1,5 +1,6 @@
 """Samples, such as patients, compared and clustered as distributions of their rows."""
 
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -21,7 +22,9 @@ from isotherm.core import (
     number_by_size,
     working,
 )
-from isotherm.information._divergence import divergence
+from isotherm.information._dimension import support_dimension
+from isotherm.information._divergence import Ratios, divergence
+from isotherm.information._near import radii
 from isotherm.information._points import FEWEST, dense, spaced
 
 _SHUFFLES = 20
@@ -59,25 +62,39 @@ def sample_distances(
         as_columns(matrix.take(np.concatenate([rng.permutation(own)[:size] for own in parts])), "X")
     )
     clouds = np.split(spaced(points, rng, standardize=standardize), len(parts))
-    options: dict[str, Any] = {
-        "k": int(np.clip(np.sqrt(size) / 2, 3, 15)),
-        "standardize": False,
-        "random_state": seed,
-    }
-
-    def distance(pair: tuple[np.ndarray, np.ndarray]) -> float:
-        ways = [pair] if kind == "henze-penrose" else [pair, pair[::-1]]
-        return float(
-            np.clip(np.mean([divergence(*way, kind, **options).raw for way in ways]), 0, 1) ** 0.5
-        )
-
+    k = int(np.clip(np.sqrt(size) / 2, 3, 15))
+    mixed = [np.split(rng.permutation(np.vstack(clouds[:2])), 2) for _ in range(_SHUFFLES)]
     with working(n_jobs):
-        distances = squareform(list(imap(distance, list(combinations(clouds, 2)), "Pairs")))
-        mixed = [rng.permutation(np.vstack(clouds[:2])) for _ in range(_SHUFFLES)]
-        chance = list(imap(distance, [(own[:size], own[size:]) for own in mixed]))
+        if kind == "hellinger":
+            d = float(np.median(list(map(support_dimension, clouds[:_SHUFFLES]))))
+            between = partial(_hellinger, k=k, d=d)
+        else:
+            between = partial(_henze_penrose, k=k, seed=seed)
+        distances = between(clouds).clip(0, 1) ** 0.5
+        chance = list(imap(lambda pair: between(pair)[0, 1].clip(0, 1) ** 0.5, mixed))
     table = pd.DataFrame(distances, labels.categories, labels.categories)
     table.attrs["noise"] = float(np.sqrt(4 * np.sqrt(2 * np.mean(np.power(chance, 4)))))
     return table
+
+
+def _henze_penrose(clouds: list[np.ndarray], k: int, seed: int) -> np.ndarray:
+    def estimate(pair: tuple[np.ndarray, np.ndarray]) -> float:
+        return divergence(*pair, "henze-penrose", k=k, standardize=False, random_state=seed).raw
+
+    return squareform(list(imap(estimate, list(combinations(clouds, 2)), "Pairs")))
+
+
+def _hellinger(clouds: list[np.ndarray], k: int, d: float) -> np.ndarray:
+    """The squared distances between clouds of one size, with one search in each."""
+    ks, size, points = np.array([k]), len(clouds[0]), np.vstack(clouds)
+    own = np.vstack([radii(cloud, cloud, ks, is_own=True) for cloud in clouds])
+
+    def overlaps(cloud: np.ndarray) -> np.ndarray:
+        logs = d * np.log(own / radii(points, cloud, ks, is_own=False)) + np.log(1 - 1 / size)
+        return Ratios(logs, ks, ks).powers(0.5).reshape(-1, size).mean(axis=1)
+
+    found = np.array(list(imap(overlaps, clouds, "Samples")))
+    return (1 - (found + found.T) / 2) * (1 - np.eye(len(clouds)))
 
 
 def cluster_samples(distances: Any, n_clusters: int | None = None) -> pd.Series:
