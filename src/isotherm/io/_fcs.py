@@ -1,5 +1,6 @@
 """Flow and mass cytometry files, FCS 2.0 to 3.1."""
 
+import re
 from pathlib import Path
 
 import flowio
@@ -13,8 +14,8 @@ from isotherm.io._reading import Hints, Refusal, check_claim, narrow, note
 _SPILLOVER = ("spillover", "spill")
 
 
-def read_fcs(path: Path, hints: Hints) -> AnnData:
-    """Events by channels, on the linear scale. Compensated values go to a layer."""
+def open_fcs(path: Path) -> flowio.FlowData:
+    """The file's keywords and channels, with its stored numbers as `events`, a row each."""
     with path.open("rb") as stream:
         if stream.read(3) != b"FCS":
             raise ValueError("it does not start with 'FCS'")
@@ -26,6 +27,12 @@ def read_fcs(path: Path, hints: Hints) -> AnnData:
         except KeyError as error:
             raise Refusal(f"it lacks the keyword ${error.args[0].upper()}.") from None
     file.events = _events(path, file)
+    return file
+
+
+def read_fcs(path: Path, hints: Hints) -> AnnData:
+    """Events by channels, on the linear scale. Compensated values go to a layer."""
+    file = open_fcs(path)
     X = file.as_array()
     ranges = [
         channel["pne"][1] * 10 ** channel["pne"][0] if channel["pne"][0] else channel["pnr"]
@@ -39,6 +46,39 @@ def read_fcs(path: Path, hints: Hints) -> AnnData:
     elif file.text.get("comp", "").strip():
         note(adata, "The $COMP matrix names no channels, and is not applied.")
     return adata
+
+
+def copy_fcs(source: Path, file: flowio.FlowData, events: np.ndarray, target: Path) -> None:
+    """Copy a file of floats, with these events in place of its own, which are no fewer.
+
+    flowio's writer respells keywords, narrows doubles and drops the instrument's own segments.
+    """
+    start, n_bytes = _data_start(file), file.events.nbytes
+    events = np.ascontiguousarray(events, file.events.dtype)
+    with source.open("rb") as old, target.open("wb") as new:
+        head = old.read(start)
+        old.seek(start + n_bytes)
+        tail = old.read()
+        if len(events) < file.event_count:
+            head = _recounted(head, file, len(events), start + events.nbytes - 1)
+        if file.header["analysis_start"] <= 0 and re.fullmatch(rb"\d{8}", tail):
+            tail = b"0" * 8  # stands for no checksum
+        # Blanks keep later segments at their offsets.
+        new.writelines([head, events.data, b" " * (n_bytes - events.nbytes), tail])
+
+
+def _recounted(head: bytes, file: flowio.FlowData, n_events: int, stop: int) -> bytes:
+    """The header and keywords for fewer events. Leading zeros keep every offset as it is."""
+    delimiter = re.escape(bytes([head[file.header["text_start"]]]))
+    for keyword, number in ((b"TOT", n_events), (b"ENDDATA", stop)):
+        pattern = rb"%s\$%s%s( *\d+)" % (delimiter, keyword, delimiter)
+        if found := re.search(pattern, head, re.IGNORECASE):
+            head = head[: found.start(1)] + b"%0*d" % (len(found[1]), number) + head[found.end(1) :]
+    return head[:34] + b"%8d" % (stop if file.header["data_stop"] else 0) + head[42:]
+
+
+def _data_start(file: flowio.FlowData) -> int:
+    return file.header["data_start"] or int(file.text["begindata"])
 
 
 def _events(path: Path, file: flowio.FlowData) -> np.ndarray:
@@ -56,7 +96,7 @@ def _events(path: Path, file: flowio.FlowData) -> np.ndarray:
     bits = [int(text[f"p{j}b"]) for j in sorted(file.channels)]
     if any(size % 8 or not 0 < size <= 64 for size in bits):
         raise Refusal("its numbers do not fill whole bytes. Export it as FCS 3.")
-    start = file.header["data_start"] or int(text["begindata"])
+    start = _data_start(file)
     row_bytes, held = sum(bits) // 8, path.stat().st_size - start
     if file.header["data_stop"]:
         held = min(held, file.header["data_stop"] - start + 2)
