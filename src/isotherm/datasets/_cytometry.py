@@ -7,8 +7,6 @@ from scipy import ndimage
 
 from isotherm.core import RandomState, as_seed, blocks, check_integer, check_number
 
-__all__ = ["mass_cytometry", "mass_image"]
-
 _N_POPULATIONS = 8
 _ON_BEADS = ["Ce140Di", "Eu151Di", "Eu153Di", "Ho165Di", "Lu175Di"]
 _METALS = {

@@ -5,8 +5,6 @@ from scipy import ndimage
 
 from isotherm.core import RandomState, as_seed, check_integer, check_number
 
-__all__ = ["glacier_scene", "lake_scene"]
-
 # Bands by classes: rock, clean ice, and ice under debris.
 _REFLECTANCE = np.array(
     [[0.12, 0.55, 0.16], [0.15, 0.55, 0.17], [0.18, 0.5, 0.18], [0.26, 0.4, 0.19]]

@@ -4,8 +4,6 @@ import numpy as np
 
 from isotherm.core import RandomState, as_seed, check_choice, check_integer
 
-__all__ = ["active_region"]
-
 
 def active_region(
     kind: str = "simple", size: int = 64, *, random_state: RandomState = 0

@@ -6,15 +6,17 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from anndata import AnnData
 from scipy import sparse
 
 from isotherm.core import check_memory
+
+if TYPE_CHECKING:  # it takes a second to import, and readers of images do without it
+    from anndata import AnnData
 
 NOTES = "read_notes"
 MAX_AXIS = 10**8

@@ -4,13 +4,14 @@ from itertools import count
 from typing import Any
 
 import pandas as pd
-from anndata.utils import make_index_unique
 
 from isotherm.core import is_on_disk
 
 
 def storable(table: pd.DataFrame) -> pd.DataFrame:
     """The table with column names that HDF5 accepts: unique text, with "|" for "/"."""
+    from anndata.utils import make_index_unique  # slow to import, and images do without it
+
     names = table.columns.astype(str).str.replace("/", "|", regex=False)
     names = names.where(~names.isin(["", ".", "_index"]), "(" + names + ")")
     renamed = table.copy(deep=not is_mapped(table))

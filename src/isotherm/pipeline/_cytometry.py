@@ -16,12 +16,9 @@ from matplotlib.figure import Figure
 from isotherm import pl
 from isotherm.applications import cytometry
 from isotherm.core import check_choice, examples, progress
-from isotherm.io import write_csv
-from isotherm.io._reading import existing
-from isotherm.pipeline._write import Writer, write_figure, write_files
+from isotherm.io import existing, write_csv
+from isotherm.pipeline._files import Writer, write_figure, write_files
 from isotherm.pl._style import shorten
-
-__all__ = ["EventDriftStudy", "ImageDriftStudy", "drift_inputs"]
 
 _MOST_DRAWN = 6
 _TABLES = ("beads.csv", "hot_pixels.csv")

@@ -22,7 +22,7 @@ from isotherm.dynamics import (
     why_no_selection,
 )
 from isotherm.io import save, write_csv
-from isotherm.pipeline._write import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files
 
 _MOST_DRAWN = 4
 

@@ -12,7 +12,7 @@ from isotherm import pl
 from isotherm.applications import earth
 from isotherm.core import examples
 from isotherm.io import write_csv
-from isotherm.pipeline._write import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from isotherm import pl
 from isotherm.core import examples
 from isotherm.inference import PermutationTest, permutation_test
 from isotherm.io import Volumes, write_csv
-from isotherm.pipeline._write import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from isotherm import pl
 from isotherm.applications import earth
 from isotherm.io import output_folder, save, write_csv
 from isotherm.neural import Segmenter
-from isotherm.pipeline._write import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files
 
 _MOST_MODALITIES, _SHOWN = 6, 1024
 _TRUE_COLOR = (["RED", "GREEN", "BLUE"], ["B4", "B3", "B2"], ["B04", "B03", "B02"])

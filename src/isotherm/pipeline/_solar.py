@@ -15,9 +15,7 @@ from isotherm import pl
 from isotherm.applications import solar
 from isotherm.core import check_choice, check_integer, examples, progress
 from isotherm.io import write_csv
-from isotherm.pipeline._write import write_figure, write_files
-
-__all__ = ["SunspotStudy"]
+from isotherm.pipeline._files import write_figure, write_files
 
 _FEWEST_PATCHES, _FEWEST_CLUSTERED, _NEAR_THE_LINE = 90, 4, 10
 _TABLES = ("classes", "regions", "distances", "dictionaries")

@@ -1,7 +1,5 @@
 """The files of a run, and of new cells placed on its map."""
 
-import warnings
-from collections.abc import Callable, Collection
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -11,13 +9,11 @@ from matplotlib.figure import Figure
 
 from isotherm import pl, report
 from isotherm._settings import MODEL, RESULT_FILES
-from isotherm.core import progress, working
-from isotherm.io import output_folder, save, write_csv, write_h5ad
+from isotherm.io import save, write_csv, write_h5ad
 from isotherm.pipeline._atlas import Atlas
+from isotherm.pipeline._files import Writer, write_figure, write_files
 from isotherm.pipeline._summary import summarize
 from isotherm.pipeline._tables import cell_table, tables
-
-Writer = Callable[[Path], object]
 
 
 def write(
@@ -67,24 +63,3 @@ def write_placed(
         "map.png": partial(write_figure, draw),
     }
     return write_files(writers, Path(folder), overwrite, verbose, RESULT_FILES)
-
-
-def write_files(
-    writers: dict[str, Writer],
-    folder: Path,
-    overwrite: bool,
-    verbose: bool | int | None = None,
-    owned: Collection[str] = (),
-) -> list[Path]:
-    """Write all the files or none. Earlier ones that are `owned` go too."""
-    with working(verbose=verbose), output_folder(folder, overwrite, owned) as staged:
-        for name, writer in progress(writers.items(), "Writing"):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph .* missing")  # the boxes show it
-                writer(staged / name)
-    return [folder / name for name in sorted(writers)]
-
-
-def write_figure(draw: Callable[[], Figure], path: Path) -> None:
-    """Draw and save."""
-    draw().savefig(path, dpi=130)

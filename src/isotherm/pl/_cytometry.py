@@ -11,8 +11,6 @@ from matplotlib.axes import Axes
 from isotherm.applications import cytometry
 from isotherm.pl._style import MISSING, PALETTE, chart, label_colors, legend, new_axes, shorten
 
-__all__ = ["bead_signal", "gains", "ion_image"]
-
 _MOST_DOTS = 20_000
 _MOST_NAMED_FILES = 12
 

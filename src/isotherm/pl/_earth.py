@@ -20,8 +20,6 @@ from isotherm.pl._style import (
     shorten,
 )
 
-__all__ = ["class_map", "lake_areas", "lake_outlines", "lake_trends", "modality_scores", "scene"]
-
 _GROUND = "#F2EFE9"
 
 

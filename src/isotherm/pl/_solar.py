@@ -9,8 +9,6 @@ from matplotlib.axes import Axes
 from isotherm.embed import classical_mds
 from isotherm.pl._style import chart, label_colors, legend, new_axes, shorten
 
-__all__ = ["region_clusters", "solar_map"]
-
 _MOST_NAMED = 12
 
 

@@ -1,0 +1,28 @@
+from ._assays import assays, microbiome
+from ._cytometry import mass_cytometry, mass_image
+from ._earth import glacier_scene, lake_scene
+from ._models import dropout, nested, recording, table
+from ._other import contacts, genotypes, splicing
+from ._simulate import assign_samples, clusters, experiment, tree
+from ._solar import active_region
+
+__all__ = [
+    "active_region",
+    "assays",
+    "assign_samples",
+    "clusters",
+    "contacts",
+    "dropout",
+    "experiment",
+    "genotypes",
+    "glacier_scene",
+    "lake_scene",
+    "mass_cytometry",
+    "mass_image",
+    "microbiome",
+    "nested",
+    "recording",
+    "splicing",
+    "table",
+    "tree",
+]

@@ -1,0 +1,39 @@
+from ._atlas import Atlas
+from ._budget import Budget
+from ._cluster import connect
+from ._cytometry import EventDriftStudy, ImageDriftStudy, drift_inputs
+from ._intervene import InterventionStudy
+from ._lakes import LakeStudy
+from ._permute import VoxelTest
+from ._recovery import recovery
+from ._run import Settings, run
+from ._segment import SceneTraining, write_segmented
+from ._sheet import design_from_sheet
+from ._solar import SunspotStudy
+from ._summary import summarize, summarize_placed
+from ._tables import tables
+from ._write import write, write_placed
+
+__all__ = [
+    "Atlas",
+    "Budget",
+    "EventDriftStudy",
+    "ImageDriftStudy",
+    "InterventionStudy",
+    "LakeStudy",
+    "SceneTraining",
+    "Settings",
+    "SunspotStudy",
+    "VoxelTest",
+    "connect",
+    "design_from_sheet",
+    "drift_inputs",
+    "recovery",
+    "run",
+    "summarize",
+    "summarize_placed",
+    "tables",
+    "write",
+    "write_placed",
+    "write_segmented",
+]
