@@ -29,6 +29,11 @@ def course(table):
     return iso.dynamics.TimeCourses(table, 0 * steps, steps, {"drug": steps % 4 == 2})
 
 
+def scan(seed):
+    brain = iso.datasets.brain_phantom(4, length=80, spacing=(3, 3, 3), random_state=seed)
+    return iso.applications.brain.Scan(brain.flair, brain.spacing, brain.lesions)
+
+
 def models():
     """One of each thing that can be saved, as in the files of FORMAT_1."""
     cells = iso.datasets.experiment(25, 12)
@@ -69,6 +74,8 @@ def models():
             OLD, range(25), iso.multiview.Structure(time=range(25))
         ),
         "TransferFunction": iso.dynamics.TransferFunction(model="boosted").fit(course(OLD)),
+        "LesionSegmenter": iso.applications.brain.LesionSegmenter(n_estimators=3).fit(scan(0)),
+        "LesionSegmenter-svm": iso.applications.brain.LesionSegmenter("texton", "svm").fit(scan(0)),
         "Atlas": iso.pipeline.Atlas.from_result(
             iso.pipeline.run(cells, condition="condition", n_pca=4)
         ),
@@ -87,6 +94,8 @@ def networks():
 
 def apply(model):
     match type(model).__name__:
+        case "LesionSegmenter":
+            return model.segment(scan(1)).burden.to_numpy()
         case "SAUCIE":
             return model.denoise(NEW, batch=["late"] * len(NEW)).to_numpy()
         case "DeepCCA":
