@@ -44,7 +44,8 @@ class Volumes:
 
     def write(self, volume: np.ndarray, path: Path, intent: tuple[Any, ...] = ("none",)) -> None:
         """Save a volume on this grid, with NIfTI's name and parameters for what it holds."""
-        image = extra("nibabel", "imaging").Nifti1Image(volume.astype(np.float32), self.affine)
+        values = volume if volume.dtype == np.uint8 else volume.astype(np.float32)
+        image = extra("nibabel", "imaging").Nifti1Image(values, self.affine)
         image.set_sform(self.affine, self.space)
         image.header.set_xyzt_units("mm")
         image.header.set_intent(*intent)
