@@ -44,7 +44,7 @@ def brain_phantom(
     Examples
     --------
     >>> brain_phantom(spacing=(2, 2, 4)).flair.shape
-    (53, 65, 25)
+    (51, 65, 25)
     """
     check_integer("n_lesions", n_lesions, 0)
     check_number("contrast", contrast)
