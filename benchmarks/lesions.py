@@ -49,7 +49,8 @@ def phantoms(_):
             Scan(own.flair, own.spacing, own.lesions, tissues=own.tissues if has_maps else None)
             for own in brains
         )
-        model = LesionSegmenter(features, classifier).fit(old)
+        n_trees = 20 if features == "texton" else 100  # 2,000 columns make a tree slow
+        model = LesionSegmenter(features, classifier, n_estimators=n_trees).fit(old)
         scores = [dice(model.segment(own).mask, own.lesions) for own in new]
         case = f"Phantoms, {features} {classifier}" + ", tissue maps" * has_maps
         peer = ()
