@@ -76,6 +76,12 @@ def models():
         "TransferFunction": iso.dynamics.TransferFunction(model="boosted").fit(course(OLD)),
         "LesionSegmenter": iso.applications.brain.LesionSegmenter(n_estimators=3).fit(scan(0)),
         "LesionSegmenter-svm": iso.applications.brain.LesionSegmenter("texton", "svm").fit(scan(0)),
+        "Mapper": iso.applications.earth.Mapper(
+            iso.applications.earth.PixelForest(2).fit(*iso.datasets.glacier_scene(16)),
+            {"radar": pd.Index(["VV", "VH"]), "optical": None},
+            ["rock", "ice", "debris"],
+            10.0,
+        ),
         "Atlas": iso.pipeline.Atlas.from_result(
             iso.pipeline.run(cells, condition="condition", n_pca=4)
         ),
@@ -87,6 +93,9 @@ def networks():
     return {
         "GRAE": iso.neural.GRAE(n_pca=4, **small).fit(OLD),
         "SAUCIE": iso.neural.SAUCIE(**small).fit(OLD, batch=LABELS),
+        "FusionSegmenter": iso.neural.FusionSegmenter(max_iter=1, batch_size=2, crop_size=32).fit(
+            *iso.datasets.glacier_scene(16)
+        ),
         "DeepCCA": iso.neural.DeepCCA(**small).fit(halves(named(curve(150, 12)))),
         "RandomizedNetworks": iso.neural.RandomizedNetworks(**small).fit(halves(OLD), LABELS),
     }
@@ -96,6 +105,10 @@ def apply(model):
     match type(model).__name__:
         case "LesionSegmenter":
             return model.segment(scan(1)).burden.to_numpy()
+        case "Mapper":
+            return apply(model.segmenter)
+        case "FusionSegmenter" | "PixelForest":
+            return model.predict_proba({"radar": -NEW.to_numpy().reshape(2, -1, 6)})[1]
         case "SAUCIE":
             return model.denoise(NEW, batch=["late"] * len(NEW)).to_numpy()
         case "DeepCCA":

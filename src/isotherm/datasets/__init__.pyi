@@ -1,4 +1,5 @@
 from ._assays import assays, microbiome
+from ._brain import BrainPhantom, brain_phantom
 from ._cytometry import mass_cytometry, mass_image
 from ._earth import glacier_scene, lake_scene
 from ._models import dropout, nested, recording, table
@@ -7,9 +8,11 @@ from ._simulate import assign_samples, clusters, experiment, tree
 from ._solar import active_region
 
 __all__ = [
+    "BrainPhantom",
     "active_region",
     "assays",
     "assign_samples",
+    "brain_phantom",
     "clusters",
     "contacts",
     "dropout",

@@ -6,8 +6,6 @@ import numpy as np
 
 from isotherm.core import RandomState, as_seed, check_integer, check_number
 
-__all__ = ["BrainPhantom", "brain_phantom"]
-
 # Grey matter, white matter and fluid.
 _FLAIR = 120, 100, 15
 _T1 = 65, 100, 25

@@ -8,6 +8,8 @@ from sklearn.ensemble import RandomForestClassifier
 from isotherm.core import blocks, imap, n_threads
 from isotherm.embed._trees import Trees
 
+_ROWS_A_TREE = 100_000  # so that a forest of many rows stays small and quick
+
 
 @dataclass(frozen=True, eq=False)
 class ProbabilityForest:
@@ -29,7 +31,11 @@ class ProbabilityForest:
     ) -> ProbabilityForest:
         """Grow the trees with scikit-learn. Classes are counted from 0."""
         forest = RandomForestClassifier(
-            n_estimators, min_samples_leaf=min_samples_leaf, random_state=seed, n_jobs=n_threads()
+            n_estimators,
+            min_samples_leaf=min_samples_leaf,
+            max_samples=min(len(X), _ROWS_A_TREE),
+            random_state=seed,
+            n_jobs=n_threads(),
         ).fit(X, codes)
         grown = [own.tree_ for own in forest.estimators_]
         seen = np.vstack([own.value[own.children_left < 0, 0] for own in grown])

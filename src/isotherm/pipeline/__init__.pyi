@@ -1,4 +1,5 @@
 from ._atlas import Atlas
+from ._brain import Cohort, segment_lesions, train_lesions
 from ._budget import Budget
 from ._cluster import connect
 from ._cytometry import EventDriftStudy, ImageDriftStudy, drift_inputs
@@ -17,6 +18,7 @@ from ._write import write, write_placed
 __all__ = [
     "Atlas",
     "Budget",
+    "Cohort",
     "EventDriftStudy",
     "ImageDriftStudy",
     "InterventionStudy",
@@ -30,9 +32,11 @@ __all__ = [
     "drift_inputs",
     "recovery",
     "run",
+    "segment_lesions",
     "summarize",
     "summarize_placed",
     "tables",
+    "train_lesions",
     "write",
     "write_placed",
     "write_segmented",

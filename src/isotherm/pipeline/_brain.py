@@ -15,11 +15,8 @@ from matplotlib.figure import Figure
 from isotherm import pl
 from isotherm.applications.brain import Lesions, LesionSegmenter, Scan, dice, read_scan
 from isotherm.core import progress
-from isotherm.io import load, output_folder, save, write_csv
-from isotherm.io._nifti import ENDING, short_names
-from isotherm.pipeline._write import write_figure, write_files
-
-__all__ = ["Cohort", "segment_lesions", "train_lesions"]
+from isotherm.io import ENDING, load, output_folder, save, short_names, write_csv
+from isotherm.pipeline._files import write_figure, write_files
 
 _MODEL = "lesions.isotherm"
 _TISSUES = "grey", "white", "fluid"

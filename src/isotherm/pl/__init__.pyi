@@ -1,3 +1,4 @@
+from ._brain import lesion_scores, lesions
 from ._cytometry import bead_signal, gains, ion_image
 from ._dependence import drevi
 from ._design import convergence
@@ -69,6 +70,8 @@ __all__ = [
     "lake_areas",
     "lake_outlines",
     "lake_trends",
+    "lesion_scores",
+    "lesions",
     "meld",
     "mirrors",
     "modality_scores",

@@ -14,7 +14,6 @@ from isotherm.pl._style import PALETTE, chart, legend, name_rows, new_axes
 if TYPE_CHECKING:
     from isotherm.applications.brain import Lesions, Scan
 
-__all__ = ["lesion_scores", "lesions"]
 
 _KINDS = {"Periventricular": PALETTE[5], "Deep": "#F0E442", "Ventricles": PALETTE[0]}
 _MARKED = "#00E0A0"

@@ -9,47 +9,42 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 from sklearn.base import clone
-from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import LinearSVC
 
-from isotherm.core import check_memory, n_threads
-from isotherm.embed._trees import Trees
+from isotherm.core import check_memory
+from isotherm.embed import ProbabilityForest
 
-_ROWS_A_TREE = 100_000  # so that a large cohort's forest stays small and quick
 _TRUST = 100  # voxels at the training share, which keep a scan's own from reaching 0 or 1
 
 
 @dataclass(frozen=True, eq=False)
 class Forest:
-    """Trees, and the share of lesion in each leaf."""
+    """A random forest, and the columns of the basis that it splits on."""
 
-    trees: Trees
-    shares: np.ndarray
+    forest: ProbabilityForest
     basis: np.ndarray | None
 
     @classmethod
     def fit(cls, rows: np.ndarray, y: np.ndarray, basis: Any, n_trees: int, seed: int) -> Forest:
-        """Grow a random forest, and keep the columns of the basis that it splits on."""
-        forest = RandomForestClassifier(
-            n_trees,
+        """Grow the trees."""
+        forest = ProbabilityForest.fit(
+            _expand(rows, basis),
+            y.astype(int),
+            2,
+            n_estimators=n_trees,
             min_samples_leaf=5,
-            max_samples=min(len(y), _ROWS_A_TREE),
-            n_jobs=n_threads(),
-            random_state=seed,
+            seed=seed,
         )
-        grown = forest.fit(_expand(rows, basis), y).estimators_
-        trees = Trees.of(grown)
-        shares = np.concatenate([own.tree_.value[:, 0, 1] for own in grown])[trees.features < 0]
         if basis is not None:
-            used, places = np.unique(np.append(-1, trees.features), return_inverse=True)
-            trees = replace(trees, features=places[1:].astype(np.int32) - 1)
-            basis = basis[:, used[1:]].astype(np.float32)
-        return cls(trees, shares.astype(np.float32), basis)
+            used, places = np.unique(np.append(-1, forest.trees.features), return_inverse=True)
+            trees = replace(forest.trees, features=places[1:].astype(np.int32) - 1)
+            forest, basis = replace(forest, trees=trees), basis[:, used[1:]].astype(np.float32)
+        return cls(forest, basis)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The probability of lesion."""
-        return self.shares[self.trees.leaves(_expand(rows, self.basis))].mean(axis=1)
+        return self.forest.probabilities(_expand(rows, self.basis))[:, 1]
 
 
 @dataclass(frozen=True, eq=False)

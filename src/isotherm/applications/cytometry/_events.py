@@ -12,9 +12,7 @@ import pandas as pd
 from isotherm.applications.cytometry._beads import DNA_MASSES, masses_of
 from isotherm.core import examples, suggest
 from isotherm.counts import MARKER, describe_channels
-from isotherm.io._fcs import copy_fcs, open_fcs
-from isotherm.io._output import output_file
-from isotherm.io._reading import Refusal, existing, reading
+from isotherm.io import Refusal, copy_fcs, existing, open_fcs, output_file, reading
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from isotherm.core import extra
-from isotherm.io._output import output_file
-from isotherm.io._reading import Refusal, existing, reading
+from isotherm.io import Refusal, existing, output_file, reading
 
 SCAN_SUFFIXES = (".mcd", ".txt", ".tiff", ".tif")
 _KIND = "an image from a mass cytometer"
