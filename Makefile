@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmark benchmark-files benchmark-scale benchmark-signals benchmark-views
 .PHONY: benchmark-information benchmark-inference benchmark-assays benchmark-neural
+.PHONY: benchmark-instruments
 
 demo: .venv/base.installed
 	$(BIN)/isotherm demo --overwrite
@@ -49,6 +50,10 @@ benchmark-neural: .venv/neural.installed
 	$(INSTALL) . harmonypy umap-learn
 	$(BIN)/python benchmarks/neural.py $(ARGS)
 	$(BIN)/python benchmarks/network_design.py
+
+benchmark-instruments: .venv/test.installed .venv/neural.installed
+	$(INSTALL) . scikit-image
+	for name in drift hfo sunspots lesions earth; do $(BIN)/python benchmarks/$$name.py $(ARGS); done
 
 # Some of these peers are copyleft, so they get an environment of their own.
 benchmark-information:
