@@ -32,7 +32,7 @@ def clusters(_):
 def published(options):
     (file,) = solar.read_regions([options.data / "solar"]).values()
     classes, start = file.region.classes, time.perf_counter()
-    found = solar.dimension_map(solar.standardize([file.region.image()])[0])
+    found = solar.dimension_map(file.region.image())
     row("NOAA 11158: the map of 280,000 pixels", f"{time.perf_counter() - start:.1f} s")
     row(
         "Dimension: quiet; magnetic; penumbra; umbra",

@@ -69,6 +69,7 @@ def test_the_command_finds_planted_trends(tmp_path, capsys):
     [
         (np.s_[:, :, :], 0.8, "cloud or ice"),
         (np.s_[:, :22, :], 0.8, "cloud or ice"),
+        (np.s_[:, :22, :], 0.22, "cloud or ice"),
         (np.s_[:, :4, :4], 0.8, "clear"),
         (np.s_[:, :, :23], np.nan, "no data"),
         (np.s_[:, :, 21], np.nan, "clear"),
@@ -88,6 +89,25 @@ def test_dry_and_cut_lakes_get_no_area(tmp_path):
     old = [lake(200)[1] > 0.5]
     assert measured(tmp_path, lake(0)[0], old)["status"].item() == "no water"
     assert measured(tmp_path, lake(200)[0][:, :27], old)["status"].item() == "cut off"
+
+
+def test_a_pale_dry_bed_is_no_cloud(tmp_path):
+    bands, shares = lake(100)
+    old = lake(200)[1] > 0.5
+    bands[:, old & (shares == 0)] = [[0.35], [0.46]]
+    assert measured(tmp_path, bands, [old])["km2"].item() == pytest.approx(0.01, rel=0.15)
+
+
+def test_a_lake_may_outgrow_its_window(tmp_path):
+    bands, shares = iso.datasets.lake_scene(5000, 144)
+    old = iso.datasets.lake_scene(100, 144)[1] > 0.5
+    inventory = earth.read_outlines(outlines(tmp_path / "old.gpkg", [old]))
+    files = [
+        geotiff(tmp_path / f"2002_{name}.tif", own)
+        for name, own in zip(["B03", "B08"], bands, strict=True)
+    ]
+    found = earth.measure_lakes(inventory, ["+".join(map(str, files))]).areas
+    assert found["km2"].item() == pytest.approx(shares.sum() * 1e-4, rel=0.02)
 
 
 def test_merged_lakes_share_their_water(tmp_path):
@@ -116,14 +136,23 @@ def test_a_model_with_the_inventory_outlines_lakes(tmp_path):
         ("LE71400412000304SGS00_B4.tif", "2000-10-30"),
         ("imja_2021-03-04.tif", "2021-03-04"),
         ("imja 2021_03.tif", "2021-03-01"),
-        ("imja_1992.tif", "1992-01-01"),
+        ("imja_B4_1992.tif", "1992-01-01"),
+        ("imja_2021_Oct_30.tif", "2021-10-30"),
+        ("30Oct2021.tif", "2021-10-30"),
+        ("Marmolada October 3, 2021.tif", "2021-10-03"),
+        ("2021-3-5.tif", "2021-03-05"),
+        ("20211030044919.tif", "2021-10-30"),
+        ("HLS.S30.T45RVL.2021303T044919.v2.0.tif", "2021-10-30"),
     ],
 )
 def test_dates_are_read_from_names(name, date):
     assert earth.date_of(name) == pd.Timestamp(date)
 
 
-@pytest.mark.parametrize("name", ["imja.tif", "imja_03-04-2021.tif", "imja_2021-13-45.tif"])
+@pytest.mark.parametrize(
+    "name",
+    ["imja.tif", "imja_03-04-2021.tif", "3-5-2021.tif", "imja_10_2021.tif", "imja_2021-13-45.tif"],
+)
 def test_unclear_dates_are_refused(name):
     with pytest.raises(ValueError, match="no date with the year first"):
         earth.date_of(name)

@@ -108,7 +108,9 @@ def apply(model):
         case "Mapper":
             return apply(model.segmenter)
         case "FusionSegmenter" | "PixelForest":
-            return model.predict_proba({"radar": -NEW.to_numpy().reshape(2, -1, 6)})[1]
+            return model.predict_proba(
+                {"radar": -NEW.to_numpy().reshape(2, -1, 6)}, check_units=False
+            )[1]
         case "SAUCIE":
             return model.denoise(NEW, batch=["late"] * len(NEW)).to_numpy()
         case "DeepCCA":

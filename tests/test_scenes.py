@@ -129,6 +129,15 @@ def test_prediction_keeps_the_place_and_the_gaps(folder, mapper, tmp_path):
     np.testing.assert_allclose(areas["km2"], np.bincount(expected[9:].ravel()) * 1e-4, 0.002)
 
 
+@pytest.mark.parametrize("fill", [0, -9999, -3.4e38])
+def test_undeclared_fill_is_no_data_in_files_of_one_band(tmp_path, fill):
+    bands = np.where(np.arange(96) < 9, np.float32(fill), SCENE["optical"][:2])
+    files = [geotiff(tmp_path / f"T45_B0{k}_10m.tif", own) for k, own in enumerate(bands, 2)]
+    raster = earth.read_scene({"optical": files})["optical"]
+    assert raster.names.tolist() == ["B2", "B3"]
+    np.testing.assert_array_equal(np.isnan(raster[:, :, :]), bands == np.float32(fill))
+
+
 def test_linear_radar_becomes_decibels(tmp_path):
     linear = geotiff(tmp_path / "s1.tif", 10 ** (SCENE["radar"] / 10), ["VV", "VH"])
     np.testing.assert_allclose(
@@ -173,6 +182,9 @@ def test_mismatched_grids_name_the_cause(folder, tmp_path, changes, message):
         ),
         ("optical", {"bands": SCENE["optical"][:3]}, "3 bands, but the model learned from 4"),
         ("optical", {"bands": 1e4 * SCENE["optical"]}, "same units"),
+        ("optical", {"bands": 0.7 + SCENE["optical"]}, "same offset"),
+        ("optical", {"bands": np.nan * SCENE["optical"]}, "hold no data"),
+        ("radar", {"bands": 10 ** (SCENE["radar"] / 20)}, "power or amplitude"),
         (
             "optical",
             {"transform": PLACE @ Affine.scale(3)},

@@ -20,7 +20,7 @@ KINDS = ["simple", "bipolar"]
 
 
 def save(folder, name, kind="simple", seed=0, **cards):
-    header = fits.Header({"CRPIX1": 24.5, "CDELT1": 0.03, "CRVAL1": 10.0})
+    header = fits.Header({"CRPIX1": 24.5, "CDELT1": 0.03, "T_REC": "2011.02.15_02:00:00_TAI"})
     light, field = iso.datasets.active_region(kind, 48, random_state=seed)
     fits.writeto(folder / f"{name}.continuum.fits", 6e4 * light, header)
     header.update(cards)
@@ -157,7 +157,7 @@ def test_limb_darkening_and_polarity_change_nothing():
         solar.Region.of(light, field),
         solar.Region.of(light * np.linspace(500, 900, 64), -field),
     )
-    assert_allclose(dimmed.image(), plain.image(), atol=0.005)
+    assert_allclose(dimmed.image(), plain.image(), atol=0.05)
     assert (light[plain.classes == 3] < 0.61).all()
     assert plain.neutral_line()[31:33, 31:33].all()
 
@@ -185,6 +185,7 @@ def test_the_command_clusters_a_folder(tmp_path, capsys):
             lambda home: fits.writeto(home / "a_mask.fits", np.ones((48, 9))),
             "48 x 9 pixels, not 48 x 48",
         ),
+        (lambda home: save(home, "b", T_REC="2012.02.15_02:00:00_TAI"), "does not belong with"),
         (lambda home: (home / "a.continuum.fits").unlink(), "has no continuum"),
         (lambda home: (home / "a.continuum.fits").write_text("text"), "is not a FITS image"),
         (lambda home: (home / "a.Magnetogram.FITS").copy(home / "a.continuum.fits"), "swapped"),
@@ -197,9 +198,21 @@ def test_bad_files_name_the_cause(tmp_path, spoil, message):
         solar.read_regions([tmp_path])
 
 
+def test_a_whole_download_is_read_in_gauss(tmp_path):
+    light, field = iso.datasets.active_region()
+    fits.writeto(tmp_path / "hmi.Ic_noLimbDark_720s.1.continuum.fits", light)
+    fits.writeto(
+        tmp_path / "hmi.M_720s.1.magnetogram.fits", field / 10, fits.Header({"BUNIT": "mT"})
+    )
+    for segment in ("Br", "Br_err", "Dopplergram"):
+        fits.writeto(tmp_path / f"hmi.M_720s.1.{segment}.fits", light)
+    (file,) = solar.read_regions([tmp_path]).values()
+    assert_allclose(file.region.magnetogram, field, rtol=1e-5)
+
+
 def test_the_published_region_has_fewer_dimensions_in_its_spots():
     (file,) = solar.read_regions([published("solar")]).values()
     part = np.s_[200:320, 280:460]
-    found = solar.dimension_map(solar.standardize([file.region.image()])[0][part])
+    found = solar.dimension_map(file.region.image()[part])
     means = [found[file.region.classes[part] == code].mean() for code in (0, 2, 3)]
     assert means[0] > means[1] > means[2]

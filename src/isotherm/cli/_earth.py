@@ -107,6 +107,7 @@ def predict(
     *images: str,
     output: Output,
     warp: bool = False,
+    any_values: bool = False,
     n_jobs: int | None = None,
     overwrite: bool = False,
     quiet: bool = False,
@@ -123,6 +124,8 @@ def predict(
         A new folder for classes.tif, probabilities.tif, areas.csv and picture.png.
     warp
         Resample files onto the first one's grid, and to the size of the model's pixels.
+    any_values
+        Go on although the values are far from those of training.
     n_jobs
         The number of threads. By default all cores.
     overwrite
@@ -136,7 +139,9 @@ def predict(
     sources = _sources(images, known[0] if len(known) == 1 else None)
     scene = iso.applications.earth.read_scene(sources, warp=warp, pixel_size=mapper.pixel_size)
     with iso.core.working(n_jobs, False if quiet else None):
-        areas, paths = iso.pipeline.write_segmented(mapper, scene, output, overwrite)
+        areas, paths = iso.pipeline.write_segmented(
+            mapper, scene, output, overwrite, check_units=not any_values
+        )
     if not quiet:
         show(areas.to_string(index=False, float_format="{:.4g}".format), paths)
 
@@ -162,7 +167,7 @@ def lakes(
     inventory
         The lakes' old outlines: a GeoPackage, shapefile or GeoJSON file.
     images
-        A GeoTIFF for each date, which stands in its name with the year first.
+        For each date a GeoTIFF, or several joined by +. The date stands in its name.
     output
         A new folder for areas.csv, trends.csv, outlines.gpkg, picture.png and summary.txt.
     name

@@ -58,12 +58,11 @@ class Scene:
 
 
 def some_rows(image: Any) -> np.ndarray:
-    """The finite values of a few rows, spread over an image."""
+    """Bands by the pixels of a few rows, spread over an image."""
     height = image.shape[1]
-    tops = range(height // 16, height, height // 8 + 1)
-    return np.ma.masked_invalid(
-        np.ma.hstack([image[:, k : k + 1, :] for k in tops]).astype(float)
-    ).compressed()
+    tops = range(height // 32, height, height // 16 + 1)
+    rows = np.ma.hstack([image[:, top : top + 1, :] for top in tops]).astype(float)
+    return np.ma.filled(rows, np.nan).reshape(len(rows), -1)
 
 
 def spans(bands: dict[str, int]) -> dict[str, slice]:

@@ -16,7 +16,7 @@ from isotherm.neural._tiles import blend
 type TileFunction = Callable[[np.ndarray], np.ndarray]
 
 _FURTHEST = 10  # standard deviations, beyond which an undeclared fill value would swamp the rest
-_MOST_STRETCH, _RIDGE = 100, 3e-3
+_MOST_OUTSIDE, _RIDGE = 1 / 3, 3e-3
 
 
 class Segmenter(BaseEstimator, ABC):
@@ -63,6 +63,10 @@ class Segmenter(BaseEstimator, ABC):
             raise ValueError(f"There is no data for {examples(empty)} where there are labels.")
         self.bands_, self.classes_ = crops.bands, crops.classes
         self.mean_, self.scale_ = (own.filled(0).astype(np.float32) for own in (mean, scale))
+        bands = (sample[:, k].compressed() for k in range(len(mean)))
+        self._ranges = np.array(
+            [np.quantile(own if len(own) else 0, [0.01, 0.99]) for own in bands]
+        )
         scaled = self._scaled(sample.filled(np.nan))
         self._whiteners = [_whitener(scaled[:, own]) for own in spans(self.bands_).values()]
         with working(self.n_jobs, self.verbose):
@@ -72,7 +76,8 @@ class Segmenter(BaseEstimator, ABC):
     def strips(self, X: Any, *, check_units: bool = True) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield spans of rows with their probabilities, so that no scene need fit in memory.
 
-        With `check_units`, values a hundred times larger or smaller than in training are an error.
+        With `check_units`, it is an error if a third of a modality's values are beyond
+        nearly all of those in training.
         """
         check_is_fitted(self)
         scene = Scene.of(X)
@@ -87,9 +92,9 @@ class Segmenter(BaseEstimator, ABC):
                 self._check_units(name, some_rows(image))
         return self._strips(scene)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, check_units: bool = True) -> np.ndarray:
         """Classes by rows by columns. Any modalities may be left out; without all, it is NaN."""
-        return np.concatenate([own for _, own in self.strips(X)], axis=1)
+        return np.concatenate([own for _, own in self.strips(X, check_units=check_units)], axis=1)
 
     def predict(self, X: Any, *, check_units: bool = True) -> np.ndarray:
         """Each pixel's most probable class, or -1 where there is no data."""
@@ -132,15 +137,16 @@ class Segmenter(BaseEstimator, ABC):
         return np.concatenate(parts, axis=1)
 
     def _check_units(self, name: str, sample: np.ndarray) -> None:
-        span = spans(self.bands_)[name]
-        usual = np.median(np.hypot(self.mean_[span], self.scale_[span]))
-        if len(sample := np.abs(sample[sample != 0])) and usual > 0:
-            size = np.median(sample)
-            if not 1 / _MOST_STRETCH < size / usual < _MOST_STRETCH:
-                raise ValueError(
-                    f"{name!r} has values near {size:.3g}, but the model learned from values near "
-                    f"{usual:.3g}. Give it in the same units."
-                )
+        low, high = self._ranges[spans(self.bands_)[name]].T[:, :, None]
+        outside = (sample < low) | (sample > high)
+        if outside.sum() > _MOST_OUTSIDE * np.isfinite(sample).sum():
+            band = int(outside.sum(axis=1).argmax())
+            raise ValueError(
+                f"{name!r} is unlike what the model learned from: its band {band + 1} is near "
+                f"{np.nanmedian(sample[band]):.4g}, and ran from {low[band, 0]:.4g} to "
+                f"{high[band, 0]:.4g}. Give it in the same units, with the same offset. To go on "
+                "regardless, pass --any-values, or check_units=False."
+            )
 
     def _examples(self, crops: Crops, n: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         """Crops to learn from, some with modalities dropped, and their pixels' classes."""

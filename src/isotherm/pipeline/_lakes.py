@@ -28,6 +28,8 @@ class LakeStudy:
         areas, trends = self.lakes.areas, self.trends
         counts = ", ".join(f"{n:,} {own}" for own, n in areas["status"].value_counts().items())
         lines = [f"Lakes: {len(trends):,}. Dates: {areas['date'].nunique():,}. Views: {counts}."]
+        if self.lakes.n_unseen:
+            lines.append(f"Another {self.lakes.n_unseen:,} lie on none of the images.")
         called = trends.loc[trends["qvalue"] <= self.fdr, "growth"]
         lines.append(
             f"Of {trends['pvalue'].count():,} with three years or more in one season, "

@@ -20,7 +20,7 @@ from isotherm.neural import Segmenter
 from isotherm.pipeline._files import write_figure, write_files
 
 _MOST_MODALITIES, _SHOWN = 6, 1024
-_TRUE_COLOR = (["RED", "GREEN", "BLUE"], ["B4", "B3", "B2"], ["B04", "B03", "B02"])
+_TRUE_COLOR = (["RED", "GREEN", "BLUE"], ["B4", "B3", "B2"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,13 @@ class SceneTraining:
                 "Join the bands of one sensor with +, as in optical=B2.tif+B3.tif."
             )
         pixel_size = scenes[0].grid.pixel_area() ** 0.5
-        scenes = [earth.match(own, band_names, pixel_size) for own in scenes]
+        linear = {
+            name
+            for scene in scenes
+            for name, own in scene.items()
+            if getattr(own, "to_decibels", False)
+        }
+        scenes = [earth.match(own, band_names, pixel_size, linear) for own in scenes]
         held = earth.held_out_blocks(scenes, labels, test_share, block, segmenter.random_state)
         n_bytes = sum(4 * np.prod(own.shape) for scene in scenes for own in scene.values())
         if n_bytes < min(2**31, psutil.virtual_memory().available / 4):
@@ -69,7 +75,7 @@ class SceneTraining:
         is_forest = isinstance(segmenter, earth.PixelForest)
         models = {"forest" if is_forest else "network": segmenter.fit(scenes, taught)}
         names = [class_names.get(code, f"class {code}") for code in segmenter.classes_.tolist()]
-        mapper = earth.Mapper(segmenter, band_names, names, pixel_size)
+        mapper = earth.Mapper(segmenter, band_names, names, pixel_size, linear)
         if not held:
             return cls(mapper, None, held, scenes, labels)
         if not is_forest:
@@ -140,13 +146,18 @@ class SceneTraining:
 
 
 def write_segmented(
-    mapper: earth.Mapper, scene: earth.Scene, folder: Path, overwrite: bool
+    mapper: earth.Mapper,
+    scene: earth.Scene,
+    folder: Path,
+    overwrite: bool,
+    *,
+    check_units: bool = True,
 ) -> tuple[pd.DataFrame, list[Path]]:
     """Write a scene's classes, probabilities, areas and picture. Return the areas and the files."""
     paths = ["classes.tif", "probabilities.tif", "areas.csv", "picture.png"]
     with output_folder(folder, overwrite) as staged:
         classes, probabilities, table, picture = (staged / name for name in paths)
-        areas, preview = mapper.write(scene, classes, probabilities)
+        areas, preview = mapper.write(scene, classes, probabilities, check_units=check_units)
         write_csv(areas, table)
         write_figure(partial(_beside, mapper, scene, preview), picture)
     return areas, [folder / name for name in sorted(paths)]

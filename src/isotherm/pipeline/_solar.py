@@ -79,9 +79,8 @@ class SunspotStudy:
         tables["regions"] = table.rename_axis("region")
         drawn, rows = {}, {}
         if maps:
-            images = solar.standardize([own.image() for own in regions.values()])
-            for name, image in progress(list(zip(regions, images, strict=True)), "Regions"):
-                drawn[name], rows[name] = _describe(regions[name], image, size, random_state)
+            for name, own in progress(regions.items(), "Regions"):
+                drawn[name], rows[name] = _describe(own, size, random_state)
             tables["classes"] = pd.concat(rows, names=["region"])
         return cls(files, drawn, tables)
 
@@ -157,8 +156,9 @@ class SunspotStudy:
 
 
 def _describe(
-    region: solar.Region, image: np.ndarray, size: int, seed: int
+    region: solar.Region, size: int, seed: int
 ) -> tuple[dict[str, np.ndarray], pd.DataFrame]:
+    image = region.image()
     dimensions = solar.dimension_map(image, size, random_state=seed)
     table = solar.class_dimensions(image, region.classes, size, random_state=seed)
     by_class = pd.Series(dimensions.ravel()).groupby(region.classes.ravel())

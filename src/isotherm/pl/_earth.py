@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
 from isotherm.pl._style import (
@@ -91,6 +92,7 @@ def lake_areas(areas: pd.DataFrame, lakes: Any = None, *, ax: Axes | None = None
         own = measured[measured["lake"] == lake]
         ax.plot(own["date"], own["km2"], ".-", color=color, linewidth=0.8)
     ax.set_ylim(0, None)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     legend(ax, lakes, list(colors))
     return ax
 

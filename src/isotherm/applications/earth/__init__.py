@@ -1,8 +1,9 @@
 """Glaciers, floods and lakes in satellite images. Files need the `earth` extra."""
 
+from isotherm.applications.earth._dates import date_of
 from isotherm.applications.earth._forest import PixelForest
 from isotherm.applications.earth._grid import Grid
-from isotherm.applications.earth._lakes import Lakes, date_of, measure_lakes
+from isotherm.applications.earth._lakes import Lakes, measure_lakes
 from isotherm.applications.earth._mapper import Mapper, match, preview_step
 from isotherm.applications.earth._outlines import Outlines, read_outlines
 from isotherm.applications.earth._rasters import Raster, create_raster

@@ -1,6 +1,5 @@
 """Lakes in a series of images, found from an old inventory (after Ortiz et al. 2022)."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -11,22 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
+from isotherm.applications.earth._dates import date_of
 from isotherm.applications.earth._grid import Grid
 from isotherm.applications.earth._mapper import Mapper
 from isotherm.applications.earth._outlines import Outlines, burn, footprint, moved, safe_interior
-from isotherm.applications.earth._rasters import Layer, Raster
-from isotherm.applications.earth._scenes import Scene
+from isotherm.applications.earth._rasters import Raster, band_name
+from isotherm.applications.earth._scenes import Scene, read_scene, split_files
 from isotherm.applications.earth._water import Shore, outline_lake, touching
 from isotherm.core import examples, extra, progress
 
 CLEAR, INVENTORY = "clear", "inventory"
-_MOST_HIDDEN, _GLARE, _LEAST_MARGIN, _N_WIDENINGS = 0.1, 2, 16, 3
-_DATES = {
-    r"(?<!\d)(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d(?!\d)": "%Y%m%d",
-    r"(?<=^L[CEMOT]\d{7})\d{7}": "%Y%j",  # Landsat's older names
-    r"(?<!\d)(?:19|20)\d\d[-_.][01]\d(?![-_.]?\d)": "%Y%m",
-    r"(?<!\d)(?<!\d[-_.]\d\d[-_.])(?:19|20)\d\d(?![-_.]?\d)": "%Y",
-}
+_MOST_HIDDEN, _GLARE, _LEAST_MARGIN, _N_WIDENINGS = 0.1, 1.25, 16, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,22 +29,8 @@ class Lakes:
 
     areas: pd.DataFrame
     outlines: Outlines
-
-
-def date_of(path: str | PathLike[str]) -> pd.Timestamp:
-    """The first date in a file's name, with the year first.
-
-    Examples
-    --------
-    >>> str(date_of("S2B_MSIL2A_20211030T044919_N0301.tif").date())
-    '2021-10-30'
-    """
-    for pattern, spelling in _DATES.items():
-        for text in re.findall(pattern, Path(path).stem):
-            date = pd.to_datetime(re.sub(r"\D", "", text), format=spelling, errors="coerce")
-            if pd.notna(date):
-                return date
-    raise ValueError(f"The name of {path} has no date with the year first, such as 2021-10-30.")
+    n_unseen: int
+    """The inventory's lakes that lie on none of the images."""
 
 
 def measure_lakes(
@@ -64,18 +44,20 @@ def measure_lakes(
 ) -> Lakes:
     """Outline each lake of an inventory in each image, whose name holds its date.
 
+    An image may be several files, joined by "+".
     `green` and `nir` are bands, by name or counted from 1. The field `name` names the lakes.
     A `model` replaces the water index: its last class is water. Images may be on any grids.
     """
     names = inventory.column(name) if name else pd.Series(inventory.table.index + 1)
     if not names.is_unique:
         raise ValueError(f"{name!r} repeats for some lakes: {examples(names[names.duplicated()])}.")
-    dates = list(map(date_of, images))
-    colors = [_colors(Layer.of(path, None), green, nir) for path in images]
+    files = [split_files(str(own)) for own in images]
+    dates = [date_of(own[0]) for own in files]
+    colors = [_colors(_opened(own), green, nir) for own in files]
     rows = []
-    for path, date, bands in progress(list(zip(images, dates, colors, strict=True)), "Images"):
-        image = _Image(Raster.of([Layer.of(path, None)]), bands, inventory, model)
-        about = {"date": date, "image": Path(path).name}
+    for paths, date, bands in progress(list(zip(files, dates, colors, strict=True)), "Images"):
+        image = _Image(_opened(paths), bands, inventory, model)
+        about = {"date": date, "image": paths[0].name}
         rows += [{"lake": names.iloc[k]} | about | own for k, own in image.lakes()]
     if not rows:
         raise ValueError("No lake of the inventory lies on any of the images.")
@@ -86,25 +68,32 @@ def measure_lakes(
     table.loc[is_hidden, "status"] = "cloud or ice"
     shapes, is_clear = table.pop("shape"), table["status"] == CLEAR
     table.loc[~is_clear, "km2"] = np.nan
-    return Lakes(table, Outlines(shapes[is_clear].to_numpy(), inventory.crs, table[is_clear]))
+    outlines = Outlines(shapes[is_clear].to_numpy(), inventory.crs, table[is_clear])
+    return Lakes(table, outlines, len(names) - table["lake"].nunique())
 
 
-def _colors(layer: Layer, green: int | str | None, nir: int | str | None) -> list[int]:
-    names = [re.sub(r"^B0", "B", (own or "").strip().upper()) for own in layer.names]
-    # Landsat's band 8 is not infrared, and only Sentinel-2 has an 8A.
-    usual = ("B3", "B8") if "B8A" in names else ("GREEN", "NIR")
+def _opened(paths: list[Path]) -> Raster:
+    """Bands of one image may differ in their size of pixel."""
+    return read_scene({"image": paths}, warp=True)["image"]
+
+
+def _colors(raster: Raster, green: int | str | None, nir: int | str | None) -> list[int]:
+    names = [name for own in raster.layers for name in own.names]
+    # Landsat's band 8 is not infrared. Its files have a band 5, and no 8A.
+    is_sentinel = "B8" in names and ("B8A" in names or "B5" not in names)
+    usual = ("B3", "B8") if is_sentinel else ("GREEN", "NIR")
     found = []
     for given, fallback, option in zip((green, nir), usual, ("green", "nir"), strict=True):
-        text = re.sub(r"^B0", "B", str(given).upper()) if given is not None else fallback
+        text = band_name(str(given)) if given is not None else fallback
         if text.isdecimal() and 1 <= int(text) <= len(names):
             found.append(int(text) - 1)
         elif text in names:
             found.append(names.index(text))
         else:
-            known = examples([own for own in layer.names if own], 15) or "without names"
+            known = examples([own for own in names if own], 15) or "without names"
             raise ValueError(
-                f"{layer.path} has no band {given or option!r} among its {len(names)} bands, "
-                f"{known}. Give its name or number with --{option}."
+                f"{raster.layers[0].path} has no band {given or option!r} among its "
+                f"{len(names)} bands, {known}. Give its name or number with --{option}."
             )
     if found[0] == found[1]:
         raise ValueError("The green and near-infrared bands must differ.")
@@ -135,7 +124,7 @@ class _Image:
                 margin = max(_LEAST_MARGIN, *((own.stop - own.start) // 2 for own in box))
                 for _ in range(_N_WIDENINGS):
                     found = self._measure(number, margin)
-                    if found["status"] != "cut off":
+                    if found["status"] not in ("cut off", "no water"):  # it may fill the window
                         break
                     margin *= 3
                 yield number, found
@@ -173,7 +162,9 @@ class _Image:
             "status": next(filter(faults.get, faults), CLEAR),
             "km2": pixels * grid.pixel_area() / 1e6,
             "land": np.median(green[~old & ~is_blank]),
-            "glare": np.quantile(np.where(mask, 0, green)[old], 1 - _MOST_HIDDEN),
+            "glare": np.quantile(
+                np.where(~mask & _is_grey(green, nir, old), green, 0)[old], 1 - _MOST_HIDDEN
+            ),
             "shape": self._polygon(mask, grid),
         }
 
@@ -194,6 +185,12 @@ class _Image:
         parts = features.shapes(mask.astype(np.uint8), mask, transform=grid.transform)
         whole = shapely.MultiPolygon([shapely.geometry.shape(own) for own, _ in parts])
         return moved(whole, grid.crs, self.crs)
+
+
+def _is_grey(green: np.ndarray, nir: np.ndarray, old: np.ndarray) -> np.ndarray:
+    """Cloud and ice are about as bright in green as in infrared, and a dry bed is not."""
+    index = (green - nir) / (green + nir).clip(1e-30)
+    return index > np.clip(np.median(index[~old]) / 2, -0.06, -0.02)
 
 
 def _distances(mask: np.ndarray) -> np.ndarray:

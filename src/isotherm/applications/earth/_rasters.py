@@ -1,5 +1,6 @@
 """GeoTIFFs and other georeferenced images, read a window at a time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from isotherm.core import extra
 from isotherm.io import Refusal, existing, reading
 from isotherm.neural import some_rows
 
+_BAND = re.compile(r"(?<![A-Z\d])(B\d\d?A?|[HV]{2})(?![A-Z\d])")
 _KIND = "a georeferenced image"
 _FAINTEST_ECHO = 1e-5  # -50 dB, below any radar's noise
 
@@ -26,7 +28,7 @@ class Layer:
     path: Path
     grid: Grid
     numbers: list[int]
-    names: list[str | None]
+    names: list[str]
     resampling: str | None = None
 
     @classmethod
@@ -42,7 +44,9 @@ class Layer:
                 raise Refusal("it holds complex numbers. Give calibrated backscatter.")
             own = Grid(file.crs, file.transform, file.shape)
             numbers = [k for k in file.indexes if file.colorinterp[k - 1].name != "alpha"]
-            names = [file.descriptions[k - 1] for k in numbers]
+            names = [band_name(file.descriptions[k - 1] or "") for k in numbers]
+            if names == [""]:  # as in T45RVL_B03_10m.jp2
+                names = [band_name(own) for own in _BAND.findall(path.stem.upper())[-1:]] or names
             if grid is None or not (difference := grid.difference(own)):
                 return cls(path, grid or own, numbers, names)
             bounds = extra("rasterio.warp", "earth").transform_bounds(
@@ -77,19 +81,22 @@ class Layer:
         )
 
     def read(self, rows: slice, columns: slice, bands: Sequence[int] | None = None) -> np.ndarray:
-        """A window of some bands, in the file's units, with NaN where it has no data."""
+        """A window of some bands as they are stored, with NaN where it has no data."""
         spans = zip((rows, columns), self.grid.shape, strict=True)
         window = tuple(own.indices(size)[:2] for own, size in spans)
         numbers = self.numbers if bands is None else [self.numbers[k] for k in bands]
         with reading(self.path, _KIND):
             stored = self._view.read(numbers, window=window, masked=True, out_dtype="float32")
         values = stored.filled(np.nan)
-        if len(numbers) > 1:  # the border of a satellite's swath, which files often do not declare
+        # Files often leave their fill undeclared: one of these, or 0 in every band.
+        values[(values <= -9999) | (values > 1e30) | (values == -999)] = np.nan
+        if len(numbers) > 1:
             values[:, ~values.any(axis=0)] = np.nan
-        for band, number in zip(values, numbers, strict=True):
-            band *= self._file.scales[number - 1]
-            band += self._file.offsets[number - 1]
         return values
+
+    def scaling(self, band: int) -> tuple[float, float]:
+        """The factor and offset that turn a band's stored numbers into its units."""
+        return self._file.scales[self.numbers[band] - 1], self._file.offsets[self.numbers[band] - 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +123,7 @@ class Raster:
     @property
     def names(self) -> pd.Index | None:
         """The bands' names in upper case, if the files give each its own."""
-        names = pd.Index([(self.layers[i].names[k] or "").strip().upper() for i, k in self.bands])
+        names = pd.Index([self.layers[i].names[k] for i, k in self.bands])
         return names if names.is_unique and "" not in names else None
 
     def select(self, positions: Sequence[int]) -> Raster:
@@ -124,7 +131,7 @@ class Raster:
         return replace(self, bands=[self.bands[k] for k in positions])
 
     def as_backscatter(self) -> Raster:
-        """In decibels. Values that are nearly all positive are taken to be linear power."""
+        """In decibels. Values that are nearly all positive are taken to be linear."""
         sample = some_rows(self)
         return replace(self, to_decibels=bool(np.sum(sample > 0) > 4 * np.sum(sample < 0)))
 
@@ -139,9 +146,20 @@ class Raster:
             if own := [band for band in wanted if band[0] == number]:
                 found |= dict(zip(own, layer.read(rows, columns, [k for _, k in own]), strict=True))
         values = np.stack([found[band] for band in wanted])
+        if len(wanted) > 1:
+            values[:, ~values.any(axis=0)] = np.nan
+        for band, (number, place) in zip(values, wanted, strict=True):
+            factor, offset = self.layers[number].scaling(place)
+            band *= factor
+            band += offset
         if self.to_decibels:
             return np.where(values == 0, np.nan, 10 * np.log10(values.clip(_FAINTEST_ECHO)))
         return values
+
+
+def band_name(text: str) -> str:
+    """In upper case, with B3 for B03."""
+    return re.sub(r"^B0(?=\d)", "B", text.strip().upper())
 
 
 def create_raster(path: Path, grid: Grid, names: Sequence[Any], dtype: Any, nodata: Any) -> Any:

@@ -36,7 +36,7 @@ def outline_lake(green: np.ndarray, nir: np.ndarray, old: np.ndarray) -> Shore:
     # The wetter and drier parts, since the lake may have shrunk or grown.
     wet = np.quantile(index[inside], 0.75)
     outside &= index < wet - _LEAST_CONTRAST
-    if outside.sum() < 0.25 * (~old & is_known).sum():
+    if wet <= 0 or outside.sum() < 0.25 * (~old & is_known).sum():
         return nothing
     inside &= index >= wet
     if np.median(bands[1, inside]) >= np.median(bands[1, outside]):  # cloud or snow

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from isotherm.applications.solar._regions import Region
 from isotherm.core import extra
@@ -18,18 +19,23 @@ from isotherm.io import Refusal, existing, reading
 MAX_PIXELS = 10**7
 _WORDS = {
     "continuum": "continuum|cont|ic|intensity",
-    "magnetogram": "magnetogram|mag|m|blos|br|bz",
+    "magnetogram": "magnetogram|mag|m|blos",
+    "radial": "br|bz",
     "bitmap": "bitmap",
     "mask": "mask|classes",
 }
 _KIND = re.compile(
     "(?i)(?<![a-z])(?:" + "|".join(f"(?P<{k}>{v})" for k, v in _WORDS.items()) + ")(?![a-z])"
 )
+_OTHER_SEGMENT = re.compile(r"(?i)(_err|dopplergram)$")
 _FITS = re.compile(r"(?i)\.(fits?|fts)(\.gz|\.fz)?$")
 _PLACE = [f"{key}{axis}" for key in ("CTYPE", "CUNIT", "CRPIX", "CRVAL", "CDELT") for axis in "12"]
 _KEPT = [*_PLACE, "CROTA2", "WCSNAME", "T_REC", "T_OBS", "DATE-OBS", "HARPNUM", "NOAA_AR"]
 _KEPT += ["CRLN_OBS", "CRLT_OBS", "DSUN_OBS", "RSUN_REF", "RSUN_OBS", "TELESCOP"]
-_INSIDE_A_SHARP = 32
+_TURNS = [f"{key}{i}_{j}" for key in ("PC", "CD") for i in "12" for j in "12"]
+_KEPT += [*_TURNS, "BUNIT"]
+_GAUSS = {"t": 1e4, "tesla": 1e4, "mt": 10, "kg": 1e3, "kgauss": 1e3}
+_INSIDE_A_SHARP, _MOST_HOURS_APART = 32, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +62,8 @@ def read_regions(paths: Iterable[str | PathLike[str]]) -> dict[str, RegionFile]:
     for given in map(existing, paths):
         inside = sorted(own for own in given.rglob("[!.]*") if _FITS.search(own.name))
         for path in inside if given.is_dir() else [given]:
-            stem = _FITS.sub("", path.name)
-            if words := list(_KIND.finditer(stem)):
+            stem = re.sub("(?i)_nolimbdark", "", _FITS.sub("", path.name))
+            if (words := list(_KIND.finditer(stem))) and not _OTHER_SEGMENT.search(stem):
                 # The last word is the segment's, and any before it name the series.
                 name = re.sub(r"([-_. ])[-_. ]+", r"\1", _KIND.sub("", stem)).strip("-_. ")
                 own = groups[path.parent if not name else Path(), name]
@@ -70,6 +76,8 @@ def read_regions(paths: Iterable[str | PathLike[str]]) -> dict[str, RegionFile]:
     if not groups:
         raise ValueError("Give the FITS files of a continuum and a magnetogram, or their folder.")
     for files in groups.values():
+        if "radial" in files:
+            files.setdefault("magnetogram", files.pop("radial"))
         if lacking := [kind for kind in ("continuum", "magnetogram") if kind not in files]:
             raise ValueError(
                 f"{next(iter(files.values()))} has no {lacking[0]} with a matching name."
@@ -88,7 +96,13 @@ def _region(files: dict[str, Path]) -> RegionFile:
             raise ValueError(
                 f"{files[kind]} is not on the grid of {files['continuum']}: {difference}."
             )
+        if difference := _other_observation(header, own):
+            raise ValueError(
+                f"{files[kind]} does not belong with {files['continuum']}: {difference}."
+            )
     images = {kind: image for kind, (image, _) in read.items()}
+    images["magnetogram"] *= _GAUSS.get(str(read["magnetogram"][1].get("BUNIT")).lower(), 1)
+    header.pop("BUNIT", None)
     within = images["bitmap"] > _INSIDE_A_SHARP if "bitmap" in images else None
     if within is not None and not within.any():
         raise ValueError(
@@ -115,6 +129,15 @@ def _read(path: Path) -> tuple[np.ndarray, dict[str, Any]]:
         return np.array(images[0].data, np.float32).squeeze(), header
 
 
+def _other_observation(header: dict[str, Any], theirs: dict[str, Any]) -> str | None:
+    for key in (own for own in ("HARPNUM", "T_REC", "DATE-OBS") if own in header and own in theirs):
+        ours, its = (re.sub(r"\D", "", str(own[key]))[:12] for own in (header, theirs))
+        apart = pd.to_datetime([ours, its], format="%Y%m%d%H%M", errors="coerce").diff()[1]
+        if ours != its if key == "HARPNUM" else abs(apart) > pd.Timedelta(hours=_MOST_HOURS_APART):
+            return f"its {key} is {theirs[key]}, not {header[key]}"
+    return None
+
+
 def _difference(
     shape: Any, header: dict[str, Any], other: Any, theirs: dict[str, Any]
 ) -> str | None:
@@ -128,8 +151,11 @@ def _difference(
         "CDELT": abs(step) / max(shape),
         "CROTA": 57 / max(shape),
     }
+    slack |= dict.fromkeys(_TURNS[:4], 1 / max(shape))
     for key in (
-        own for own in [*_PLACE[:2], *_PLACE[4:], "CROTA2"] if own in header and own in theirs
+        own
+        for own in [*_PLACE[:2], *_PLACE[4:], "CROTA2", *_TURNS[:4]]
+        if own in header and own in theirs
     ):
         ours, its = header[key], theirs[key]
         are_numbers = isinstance(ours, float | int) and isinstance(its, float | int)

@@ -64,7 +64,8 @@ class Region:
         """Both as channels, with the field "signed", its "strength", or "split" into two signs.
 
         The sign is set so that the net flux is positive, since it turns with the hemisphere and
-        the cycle.
+        the cycle. The units are fixed, so that no region's result depends on another's: a tenth of
+        the quiet Sun's brightness, and 250 gauss, which are the spreads of a usual active region.
         """
         check_choice("field", field, ["signed", "strength", "split"])
         turned = self.magnetogram * (-1 if self.magnetogram[self.classes > 0].sum() < 0 else 1)
@@ -73,7 +74,7 @@ class Region:
             "strength": [np.abs(turned)],
             "split": [turned.clip(0), (-turned).clip(0)],
         }
-        return np.dstack([self.continuum, *channels[field]])
+        return np.dstack([self.continuum * 10, *(own / 250 for own in channels[field])])
 
     def neutral_line(self, reach: float = 0) -> np.ndarray:
         """A mask of where opposite polarities meet, and of `reach` pixels around."""
