@@ -18,7 +18,9 @@ demo: .venv/base.installed
 # each has one, and any more that a test asks for sleep when they are idle.
 test: export OPENBLAS_NUM_THREADS := 1
 test: export OMP_NUM_THREADS := 1
+test: export NUMBA_NUM_THREADS := 1
 test: export OPENBLAS_THREAD_TIMEOUT := 4
+test: export OMP_WAIT_POLICY := PASSIVE
 test: .venv/test.installed
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
