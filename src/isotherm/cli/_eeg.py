@@ -1,1 +1,97 @@
-"""High-frequency oscillations."""
+"""The command for high-frequency oscillations."""
+
+from pathlib import Path
+from typing import Literal
+
+import isotherm as iso
+from isotherm.cli._app import Output, app, show, split
+
+
+@app.command
+def hfo(
+    recording: Path,
+    *,
+    output: Output,
+    montage: Literal["recorded", "bipolar", "average"] = "recorded",
+    channels: tuple[str, ...] = (),
+    exclude: tuple[str, ...] = (),
+    band: tuple[float, float] = (80, 500),
+    threshold: float = 5,
+    robust: bool = False,
+    notch: float | None = None,
+    keep_artefacts: bool = False,
+    epoch: float = 600,
+    states: Path | None = None,
+    zone: tuple[str, ...] = (),
+    min_events: int = 200,
+    random_state: int = 0,
+    n_jobs: int | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+) -> None:
+    """Find high-frequency oscillations in intracranial EEG. For research, not for diagnosis.
+
+    Parameters
+    ----------
+    recording
+        An EDF or BDF file, or a BrainVision header. A BIDS channels.tsv beside it is used.
+    output
+        A new folder for events.tsv, events.json, rates.csv, dimensions.csv, comparisons.csv,
+        picture.png and summary.txt.
+    montage
+        Search the channels as they are, between neighbouring contacts, or less their average.
+    channels
+        Use just these. By default all good EEG channels, and only intracranial ones if known.
+    exclude
+        Channels to leave out.
+    band
+        The lower and upper edge of the pass band, in Hz.
+    threshold
+        How many standard deviations above its mean the RMS must rise.
+    robust
+        Use the median and its absolute deviation, which finds more on busy channels.
+    notch
+        The frequency of the mains, 50 or 60, to remove its harmonics.
+    keep_artefacts
+        Do not look for transients and widespread activity.
+    epoch
+        The seconds that share a threshold, and are in memory at once.
+    states
+        A table of periods to compare, such as seizures: onset, duration and perhaps trial_type.
+    zone
+        Contacts to compare with the rest, such as the seizure onset zone.
+    min_events
+        The fewest HFOs in a group that gets a dimension and comparisons.
+    random_state
+        The seed of the samples of events.
+    n_jobs
+        The number of threads. By default all cores.
+    overwrite
+        Replace earlier results in that folder.
+    quiet
+        Print nothing but errors.
+    """
+    iso.io.check_output(output, overwrite)
+    if states and states.resolve() == (output / "events.tsv").resolve():
+        raise ValueError(f"The results would replace {states}. Choose another folder.")
+    eeg = iso.applications.eeg
+    periods = eeg.read_states(states) if states else None
+    opened = eeg.read_recording(recording, channels=split(channels), exclude=split(exclude))
+    with iso.core.working(n_jobs, False if quiet else None):
+        study = iso.pipeline.OscillationStudy.of(
+            opened,
+            states=periods,
+            zone=split(zone),
+            min_events=min_events,
+            random_state=iso.core.as_seed(random_state),
+            montage=montage,
+            band=band,
+            threshold=threshold,
+            robust=robust,
+            notch=notch,
+            reject=not keep_artefacts,
+            epoch=epoch,
+        )
+        paths = study.write(output, overwrite)
+    if not quiet:
+        show(study.summary(), paths)
