@@ -17,7 +17,7 @@ def hfo(
     exclude: tuple[str, ...] = (),
     band: tuple[float, float] = (80, 500),
     threshold: float = 5,
-    robust: bool = False,
+    method: Literal["robust", "staba"] = "robust",
     notch: float | None = None,
     keep_artefacts: bool = False,
     epoch: float = 600,
@@ -47,13 +47,13 @@ def hfo(
     band
         The lower and upper edge of the pass band, in Hz.
     threshold
-        How many standard deviations above its mean the RMS must rise.
-    robust
-        Use the median and its absolute deviation, which finds more on busy channels.
+        How many standard deviations above its usual level the RMS must rise.
+    method
+        Thresholds from medians, which busy channels need, or the detector as Staba published it.
     notch
         The frequency of the mains, 50 or 60, to remove its harmonics.
     keep_artefacts
-        Do not look for transients and widespread activity.
+        Reject only what lies beside a gap in the signal.
     epoch
         The seconds that share a threshold, and are in memory at once.
     states
@@ -87,7 +87,7 @@ def hfo(
             montage=montage,
             band=band,
             threshold=threshold,
-            robust=robust,
+            method=method,
             notch=notch,
             reject=not keep_artefacts,
             epoch=epoch,

@@ -82,8 +82,8 @@ class OscillationStudy:
         found, rates = self.found, self.found.channels["rate"]
         recording, (low, high) = found.recording, found.settings["band"]
         lines = [
-            f"Searched {recording.duration:,.6g} s at {recording.sampling_rate:g} Hz for {low:g} to "
-            f"{high:g} Hz. Channels: {len(rates):,}, in the {found.settings['montage']} montage.",
+            f"Searched {recording.duration:,.6g} s at {recording.sampling_rate:g} Hz, from {low:g} "
+            f"to {high:g} Hz. Channels: {len(rates):,}. Montage: {found.settings['montage']}.",
             repr(found),
         ]
         if len(top := rates[rates > 0].nlargest(5)):

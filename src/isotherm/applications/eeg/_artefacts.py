@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import fft
 
 from isotherm.applications.eeg._rms import Energy
 from isotherm.applications.eeg._signal import Band, band_pass
-from isotherm.applications.eeg._spans import NOWHERE, outside, overlaps, runs, union
+from isotherm.applications.eeg._spans import NOWHERE, outside, runs, union
 
 REASONS = {
-    "gap": "Beside flat, clipped or missing samples, a join, or a stretch that is marked bad",
+    "gap": "Beside flat, clipped or missing samples, an end or join, or a stretch marked bad",
     "widespread": "During an oscillation that most channels share",
     "transient": "During a step or pop, which has energy far above the band",
+    "ringing": "The filter's answer to a spike or step: the signal itself has no spectral peak",
     "reference": "Brought in from other channels by the common average",
 }
 FEWEST_CHANNELS = 4
 """With fewer, what is widespread cannot be told from what is focal."""
 
 _MARGIN, _FLAT = 0.1, 0.025  # seconds
-_MOST_ROUNDS = 4
+_CONTEXT, _BRIEFEST = 0.05, 0.015
 
 
 def widened(spans: np.ndarray, sampling_rate: float) -> np.ndarray:
@@ -50,12 +52,17 @@ def transients(
     """Where the trace has bursts far above the band."""
     if (above := transient_band(sampling_rate, band)) is None:
         return NOWHERE
-    energy = Energy(band_pass(trace, sampling_rate, above), sampling_rate)
-    return widened(_all_bursts(energy, gaps, core, n_peaks=4), sampling_rate)
+    energy = Energy(band_pass(trace, sampling_rate, above), sampling_rate, "robust")
+    return widened(energy.bursts(outside(gaps, core), n_peaks=4).spans, sampling_rate)
 
 
 def widespread(
-    traces: Sequence[np.ndarray], sampling_rate: float, band: Band, gaps: np.ndarray, core: slice
+    traces: Sequence[np.ndarray],
+    sampling_rate: float,
+    band: Band,
+    method: str,
+    gaps: np.ndarray,
+    core: slice,
 ) -> np.ndarray:
     """Where the channels' average has bursts, of which the median channel holds at least half.
 
@@ -64,7 +71,7 @@ def widespread(
     if len(traces) < FEWEST_CHANNELS:
         return NOWHERE
     common = band_pass(average(traces), sampling_rate, band)
-    spans = _all_bursts(Energy(common, sampling_rate), gaps, core, n_peaks=6)
+    spans = Energy(common, sampling_rate, method).bursts(outside(gaps, core)).spans
 
     def is_shared(start: int, stop: int) -> bool:
         margin = round(_MARGIN * sampling_rate)
@@ -75,9 +82,33 @@ def widespread(
         probe = band_pass(probe, sampling_rate, band)
         probe -= probe.mean()
         shares = [trace[first : first + len(probe)] @ probe for trace in traces]
-        return bool(np.median(shares) > burst @ burst / 2)
+        return bool(np.quantile(shares, 0.5, method="lower") > burst @ burst / 2)
 
     return widened(spans[np.array([is_shared(*span) for span in spans], bool)], sampling_rate)
+
+
+def is_ringing(
+    trace: np.ndarray, spans: np.ndarray, sampling_rate: float, band: Band, threshold: float
+) -> np.ndarray:
+    """For each event, whether the unfiltered spectrum only falls through the band.
+
+    An oscillation makes a peak, twice as high as a trough below it, and higher than the trough by
+    as much as the briefest burst at the threshold would add.
+    """
+    context = round(_CONTEXT * sampling_rate)
+    least = threshold * _BRIEFEST * sampling_rate / np.sqrt(2)
+
+    def has_peak(start: int, stop: int) -> bool:
+        # Slopes, or slow waves would leak through the window and fill the trough.
+        slopes = np.diff(trace[max(0, start - context) : stop + context].astype(float))
+        size = fft.next_fast_len(2 * len(slopes), real=True)
+        first, low, high = (np.array([band[0] / 2, *band]) * size / sampling_rate).astype(int) + 1
+        heights = np.abs(fft.rfft(slopes * np.hanning(len(slopes)), size)[first:high])
+        heights /= 2 * np.sin(np.pi * np.arange(first, high) / size)
+        troughs = np.minimum.accumulate(heights)
+        return bool((heights > troughs + np.maximum(troughs, least))[low - first :].any())
+
+    return ~np.array([has_peak(*span) for span in spans.tolist()], bool)
 
 
 def is_borrowed(referenced: np.ndarray, reference: np.ndarray, spans: np.ndarray) -> np.ndarray:
@@ -93,15 +124,3 @@ def average(traces: Sequence[np.ndarray]) -> np.ndarray:
     for trace in traces:
         total += trace
     return total / len(traces)
-
-
-def _all_bursts(energy: Energy, gaps: np.ndarray, core: slice, n_peaks: int) -> np.ndarray:
-    """One large artefact raises the threshold over small ones, so look again without it."""
-    found = NOWHERE
-    for _ in range(_MOST_ROUNDS):
-        baseline = outside(np.vstack([gaps, widened(found, energy.sampling_rate)]), core)
-        spans = energy.bursts(baseline, n_peaks=n_peaks).spans
-        if overlaps(spans, found).all():
-            break
-        found = union(found, spans)
-    return found

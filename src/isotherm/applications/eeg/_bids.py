@@ -34,7 +34,7 @@ _COLUMNS: dict[str, dict[str, Any]] = {
     "sample": {"Description": "The event's first sample, counted from 0"},
     "n_samples": {"Description": "The event's length in samples"},
     "artefact": {"Description": "Why the event was rejected", "Levels": REASONS},
-    "peak_rms": {"Description": "The greatest RMS of the filtered signal in 3 ms", "Units": "uV"},
+    "peak_rms": {"Description": "The greatest RMS of the filtered signal", "Units": "uV"},
     "threshold": {"Description": "The RMS that the event had to pass", "Units": "uV"},
     "state": {"Description": "The state in which the event began"},
 } | {name: {"Description": text, "Units": unit} for name, (text, unit) in FEATURES.items()}
@@ -48,7 +48,7 @@ def channels_beside(path: Path, names: list[str]) -> pd.DataFrame:
         return found
     table = _read(file, ["name"]).dropna(subset="name").reindex(columns=["name", *found.columns])
     for column in found:
-        table[column] = table[column].fillna("").astype(str).str.lower()
+        table[column] = table[column].astype("string").fillna("").str.lower()
     if len(odd := table["status"][~table["status"].isin(["good", "bad", ""])]):
         raise ValueError(
             f"{file}: a status must be good, bad or n/a, not {examples(odd.unique())}."

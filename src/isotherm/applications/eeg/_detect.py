@@ -11,10 +11,10 @@ from isotherm.applications.eeg import _artefacts as artefacts
 from isotherm.applications.eeg._channels import Derivation, derivations, locate
 from isotherm.applications.eeg._features import FAST, FEATURES, measure
 from isotherm.applications.eeg._recording import Recording
-from isotherm.applications.eeg._rms import Energy
+from isotherm.applications.eeg._rms import WINDOWS, Energy
 from isotherm.applications.eeg._signal import Band, band_pass, check_band, without_mains
 from isotherm.applications.eeg._spans import NOWHERE, outside, overlaps
-from isotherm.core import check_number, examples, imap, progress, working
+from isotherm.core import check_choice, check_number, examples, imap, progress, working
 
 _OVERLAP = 1  # second
 _AMPLE_RATE, _AMPLE_DURATION = 2000, 60
@@ -74,7 +74,7 @@ def detect(
     montage: str = "recorded",
     band: Band = (80, 500),
     threshold: float = 5,
-    robust: bool = False,
+    method: str = "robust",
     notch: float | None = None,
     reject: bool = True,
     epoch: float = 600,
@@ -93,13 +93,15 @@ def detect(
     band
         The pass band in Hz.
     threshold
-        How many standard deviations above its mean the RMS must rise.
-    robust
-        Use the median and its absolute deviation, which the events themselves hardly raise.
+        How many standard deviations above its usual level the RMS must rise.
+    method
+        "staba" is the published detector, with the mean and standard deviation of the RMS in 3 ms.
+        Frequent events raise those, and so hide each other. "robust" takes the median and the
+        scaled median deviation of the RMS in 10 ms.
     notch
         The frequency of the mains, to remove its harmonics.
     reject
-        Look for transients and widespread activity. Gaps are flagged in any case.
+        Look for artefacts. Gaps are flagged in any case.
     epoch
         The seconds that share a threshold, and are in memory at once.
 
@@ -122,13 +124,14 @@ def detect(
     check_band(band, recording.sampling_rate)
     check_number("The width of the band", band[1] - band[0], 10)
     check_number("threshold", threshold, exclusive=True)
+    check_choice("method", method, WINDOWS)
     check_number("notch", notch, 10, also=[None])
     check_number("epoch", epoch, 1)
     if recording.duration < 1:
         raise ValueError(f"A threshold needs a second of signal, but this is a {recording!r}.")
     channels = derivations(montage, recording.names, recording.types)
     search = _Search(
-        (float(band[0]), float(band[1])), float(threshold), bool(robust), notch, bool(reject)
+        (float(band[0]), float(band[1])), float(threshold), method, notch, bool(reject)
     )
     size = round(epoch * recording.sampling_rate)
     # A last epoch under a tenth of the others joins the one before.
@@ -154,7 +157,7 @@ def detect(
 class _Search:
     band: Band
     threshold: float
-    robust: bool
+    method: str
     notch: float | None
     reject: bool
 
@@ -173,16 +176,20 @@ class _Epoch:
         self.traces, self.gaps = zip(
             *imap(lambda trace: artefacts.mended(trace, self.rate), list(signals)), strict=True
         )
-        self.marked = artefacts.widened(recording.bad_spans - self.first, self.rate)
+        ends = [[0, 0], [recording.n_samples] * 2]
+        marked = np.vstack([recording.bad_spans, ends]) - self.first
+        self.marked = artefacts.widened(marked, self.rate)
         is_live = [bool(outside(gaps, self.core)) for gaps in self.gaps]
         self.averages, self.filtered_averages = {}, {}
         for pool in {own.pool for own in channels if own.pool}:
             live = [self.traces[i] for i in pool if is_live[i]] or [self.traces[pool[0]]]
             self.averages[pool] = artefacts.average(live)
-            self.filtered_averages[pool] = self._filter(self.averages[pool])
+            self.filtered_averages[pool] = band_pass(
+                self._notched(self.averages[pool]), self.rate, how.band
+            )
         live = [trace for trace, own in zip(self.traces, is_live, strict=True) if own]
         self.widespread = (
-            artefacts.widespread(live, self.rate, how.band, self.marked, self.core)
+            artefacts.widespread(live, self.rate, how.band, how.method, self.marked, self.core)
             if how.reject
             else NOWHERE
         )
@@ -193,10 +200,9 @@ class _Epoch:
         places, values, n_valid = zip(*found, strict=True)
         return np.vstack(places), np.vstack(values, dtype=np.float32), n_valid
 
-    def _filter(self, trace: np.ndarray) -> np.ndarray:
-        if self.how.notch:
-            trace = without_mains(trace, self.rate, self.how.notch, self.how.band)
-        return band_pass(trace, self.rate, self.how.band)
+    def _notched(self, trace: np.ndarray) -> np.ndarray:
+        mains = self.how.notch
+        return without_mains(trace, self.rate, mains, self.how.band) if mains else trace
 
     def _search_channel(self, index: int) -> tuple[np.ndarray, np.ndarray, int]:
         own, how, core, rate = self.channels[index], self.how, self.core, self.rate
@@ -212,10 +218,13 @@ class _Epoch:
         if how.reject:
             suspect["transient"] = artefacts.transients(trace, rate, how.band, gaps, core)
         baseline = outside(np.vstack(list(suspect.values())), core)
-        energy = Energy(self._filter(trace), rate)
-        bursts = energy.bursts(baseline, how.threshold, robust=how.robust)
+        trace = self._notched(trace)
+        energy = Energy(band_pass(trace, rate, how.band), rate, how.method)
+        bursts = energy.bursts(baseline, how.threshold)
         spans = bursts.spans[overlaps(bursts.spans, np.array([[core.start, core.stop]]))]
         flags = {reason: overlaps(spans, where) for reason, where in suspect.items()}
+        if how.reject:
+            flags["ringing"] = artefacts.is_ringing(trace, spans, rate, how.band, bursts.threshold)
         if own.pool and how.reject:
             reference = self.filtered_averages[own.pool]
             flags["reference"] = artefacts.is_borrowed(energy.filtered, reference, spans)
@@ -285,11 +294,9 @@ def _notes(
     if rate < _AMPLE_RATE and rate < 4 * how.band[1]:
         notes.append(f"At {rate:g} Hz, oscillations near {how.band[1]:g} Hz are poorly sampled.")
     if how.reject and not artefacts.transient_band(rate, how.band):
-        notes.append(f"At {rate:g} Hz, steps and pops cannot be rejected, and may pass as HFOs.")
+        notes.append(f"At {rate:g} Hz, transients above the band cannot be sought.")
     if how.reject and len(recording.names) < artefacts.FEWEST_CHANNELS:
-        notes.append(
-            f"Widespread artefacts were not sought: that takes {artefacts.FEWEST_CHANNELS} channels."
-        )
+        notes.append("There are too few channels to look for widespread artefacts.")
     if recording.duration < _AMPLE_DURATION:
         notes.append(f"The thresholds rest on only {recording.duration:.3g} s of signal.")
     return notes

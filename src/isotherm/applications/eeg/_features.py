@@ -90,7 +90,7 @@ def measure(
     if not len(spans):
         return values
     values[:, 0] = lengths / rate
-    values[:, 1] = count_peaks(np.abs(filtered), spans, peak_threshold)
+    values[:, 1] = count_peaks(filtered, spans, peak_threshold)
     context = max(1, round(_CONTEXT * rate))
     widths = _power_of_two(lengths + 2 * context)
     for width in np.unique(widths):
