@@ -66,6 +66,11 @@ def test_the_command(planted, tmp_path, capsys):
     assert "already exists" in capsys.readouterr().err
 
 
+def test_states_keep_their_labels_under_another_title_or_case(tmp_path):
+    (tmp_path / "a.csv").write_text("onset,duration,State\n1,2,Sleep\n5,1,fit\n8,2,SLEEP\n")
+    assert eeg.read_states("a.csv")["trial_type"].tolist() == ["Sleep", "fit", "Sleep"]
+
+
 def test_a_recording_without_events(tmp_path):
     write_edf("a.edf", iso.datasets.oscillations(3, amplitude=0)[0], ["A1"])
     assert main(["hfo", "a.edf", "-o", "out", "--zone", "A1", "--quiet"]) == 0

@@ -109,7 +109,7 @@ class OscillationStudy:
         found, hfos = self.found, self.found.hfos
         height = 1.5 + 0.18 * min(len(found.channels), _MOST_ROWS)
         figure = Figure((13, height + 3.6), layout="constrained")
-        above, below = figure.subfigures(2, 1, height_ratios=[height, 3.6])
+        above, below = figure.subfigures(2, squeeze=False, height_ratios=[height, 3.6])[:, 0]
         left, right = above.subplots(1, 2, width_ratios=[1, 2])
         pl.hfo_rates(found, _MOST_ROWS, ax=left)
         pl.hfo_timeline(found, _MOST_ROWS, ax=right)

@@ -81,7 +81,7 @@ def hfo_event(found: eeg.Detections, event: Any, *, ax: Axes | None = None) -> A
     drop = 1.15 * gain * filtered.max()
     color = PALETTE[5] if own["trial_type"] == "fast_ripple" else PALETTE[0]
     ax.plot(times[is_shown], gain * filtered - drop, color=color, linewidth=0.8)
-    label = f"{band[0]:g}-{band[1]:g} Hz" + f"\nat {gain} times" * (gain > 1)
+    label = f"{band[0]:g}-{band[1]:g} Hz" + f"\nenlarged {gain}x" * (gain > 1)
     ax.set_yticks([np.median(trace) - trace.min(), -drop], ["Unfiltered", label])
     ax.margins(x=0)
     title = f"{shorten(own['channel'])} at {own['onset']:,.2f} s: {own['peak_frequency']:.0f} Hz"
@@ -97,7 +97,8 @@ def hfo_features(found: eeg.Detections, *, ax: Axes | None = None) -> Axes:
         own = events[events["trial_type"] == kind]
         ax.scatter(own["peak_frequency"], 1000 * own["duration"], size, color, linewidths=0)
     low, high = found.settings["band"]
-    ax.set(xlim=(low - 10, high + 10), ylim=(0, None))
+    longest = events["duration"].max() if len(events) else 0.1
+    ax.set(xlim=(low - 10, high + 10), ylim=(0, 1100 * longest))
     ax.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     return ax
 

@@ -20,7 +20,8 @@ from isotherm.io._output import output_file
 if TYPE_CHECKING:
     from isotherm.applications.eeg._detect import Detections
 
-_COLUMNS: dict[str, dict[str, Any]] = {
+_STATE_TITLES = ["trial_type", "state", "label", "type", "event", "description"]
+_COLUMNS: dict[str, Any] = {
     "onset": {"Description": "Time from the first stored sample", "Units": "s"},
     "trial_type": {
         "Description": "The kind of event",
@@ -46,7 +47,9 @@ def channels_beside(path: Path, names: list[str]) -> pd.DataFrame:
     file = path.with_name(re.sub(r"_i?eeg$", "", path.stem) + "_channels.tsv")
     if not file.exists():
         return found
-    table = _read(file, ["name"]).dropna(subset="name").reindex(columns=["name", *found.columns])
+    table = _read(file, ["name"]).reindex(columns=["name", *found.columns])
+    if table["name"].isna().any():
+        raise ValueError(f"{file}: some channels have no name.")
     for column in found:
         table[column] = table[column].astype("string").fillna("").str.lower()
     if len(odd := table["status"][~table["status"].isin(["good", "bad", ""])]):
@@ -64,7 +67,7 @@ def channels_beside(path: Path, names: list[str]) -> pd.DataFrame:
 def read_states(path: str | PathLike[str]) -> pd.DataFrame:
     """Read periods such as seizures: `onset` and `duration` in seconds, and `trial_type`.
 
-    Without that last column, all are called "ictal".
+    That last column may have a title such as "state" or "label". Without it, all are "ictal".
     """
     table = _read(Path(path), ["onset", "duration"])
     states = table[["onset", "duration"]].apply(pd.to_numeric, errors="coerce").astype(float)
@@ -75,10 +78,12 @@ def read_states(path: str | PathLike[str]) -> pd.DataFrame:
         if not is_valid.all():
             odd = examples(table[column][~is_valid].fillna("n/a"))
             raise ValueError(f"{path}: each {column} must be a number of seconds, not {odd}.")
-    states["trial_type"] = table.get("trial_type", "ictal")
-    if states["trial_type"].isna().any():
-        raise ValueError(f"{path}: some periods have no trial_type.")
-    return states
+    if not (titles := [title for title in _STATE_TITLES if title in table]):
+        return states.assign(trial_type="ictal")
+    if (labels := table[titles[0]]).isna().any():
+        raise ValueError(f"{path}: some periods have no {titles[0]}.")
+    labels = labels.astype(str)
+    return states.assign(trial_type=labels.groupby(labels.str.casefold()).transform("first"))
 
 
 def write_events(found: Detections, path: str | PathLike[str], *, overwrite: bool = False) -> None:

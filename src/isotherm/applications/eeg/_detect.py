@@ -231,7 +231,7 @@ class _Epoch:
         reasons = np.select(
             list(flags.values()), list(map(list(artefacts.REASONS).index, flags)), -1
         )
-        values = [
+        values: list[Any] = [
             [energy.rms[start:stop].max() for start, stop in spans],
             np.full(len(spans), bursts.threshold),
             measure(energy.filtered, spans, rate, how.band, bursts.peak_threshold),

@@ -119,7 +119,7 @@ def _shapes(pair: list[np.ndarray], rng: np.random.Generator) -> list[float]:
         for points, own in zip(pair, local, strict=True)
     )
     distances = [
-        float(np.mean([subspace_distance(*bases, metric) for bases in pairs]))
+        float(np.mean([subspace_distance(A, B, metric) for A, B in pairs]))
         for metric in ("geodesic", "chordal")
         for pairs in (list(zip(first, second, strict=True)), [first, second])
     ]
