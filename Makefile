@@ -55,7 +55,10 @@ benchmark-neural: .venv/neural.installed
 
 benchmark-instruments: .venv/test.installed .venv/neural.installed
 	$(INSTALL) . scikit-image
-	for name in drift hfo sunspots lesions earth; do $(BIN)/python benchmarks/$$name.py $(ARGS); done
+	python3.12 -m venv $(OLDER)-hfo
+	$(OLDER)-hfo/bin/pip install --quiet mne-hfo==0.2 'scikit-learn<1.6' 'pandas<3'
+	$(BIN)/python benchmarks/hfo.py --peers $(OLDER)-hfo/bin/python $(ARGS)
+	for name in drift sunspots lesions earth; do $(BIN)/python benchmarks/$$name.py $(ARGS); done
 
 # Some of these peers are copyleft, so they get an environment of their own.
 benchmark-information:

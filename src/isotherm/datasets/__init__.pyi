@@ -2,6 +2,7 @@ from ._assays import assays, microbiome
 from ._brain import BrainPhantom, brain_phantom
 from ._cytometry import mass_cytometry, mass_image
 from ._earth import glacier_scene, lake_scene
+from ._eeg import oscillations
 from ._models import dropout, nested, recording, table
 from ._other import contacts, genotypes, splicing
 from ._simulate import assign_samples, clusters, experiment, tree
@@ -24,6 +25,7 @@ __all__ = [
     "mass_image",
     "microbiome",
     "nested",
+    "oscillations",
     "recording",
     "splicing",
     "table",

@@ -6,8 +6,6 @@ from scipy import fft
 
 from isotherm.core import RandomState, as_seed, check_integer, check_number
 
-__all__ = ["oscillations"]
-
 _BURST = 0.06  # seconds
 
 

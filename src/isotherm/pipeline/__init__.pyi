@@ -3,6 +3,7 @@ from ._brain import Cohort, segment_lesions, train_lesions
 from ._budget import Budget
 from ._cluster import connect
 from ._cytometry import EventDriftStudy, ImageDriftStudy, drift_inputs
+from ._eeg import OscillationStudy
 from ._intervene import InterventionStudy
 from ._lakes import LakeStudy
 from ._permute import VoxelTest
@@ -23,6 +24,7 @@ __all__ = [
     "ImageDriftStudy",
     "InterventionStudy",
     "LakeStudy",
+    "OscillationStudy",
     "SceneTraining",
     "Settings",
     "SunspotStudy",

@@ -14,9 +14,7 @@ from isotherm import pl
 from isotherm.applications import eeg
 from isotherm.core import RandomState, check_integer, examples
 from isotherm.io import write_csv
-from isotherm.pipeline._write import write_figure, write_files
-
-__all__ = ["OscillationStudy"]
+from isotherm.pipeline._files import write_figure, write_files
 
 _MOST_CHANNELS, _MOST_DRAWN, _MOST_ROWS = 6, 8, 30
 

@@ -5,6 +5,7 @@ from ._design import convergence
 from ._diagnostics import cells_per_sample, denoising_error, diffusion_time
 from ._dynamics import counterfactual, forecast_errors, mirrors, trajectory
 from ._earth import class_map, lake_areas, lake_outlines, lake_trends, modality_scores, scene
+from ._eeg import hfo_event, hfo_features, hfo_rates, hfo_timeline
 from ._groups import abundance_by_group, proportions
 from ._inference import (
     allocation,
@@ -63,6 +64,10 @@ __all__ = [
     "gains",
     "gene_trends",
     "harmonization",
+    "hfo_event",
+    "hfo_features",
+    "hfo_rates",
+    "hfo_timeline",
     "hierarchy",
     "importances",
     "ion_image",

@@ -12,7 +12,6 @@ from isotherm.pl._style import MISSING, PALETTE, chart, name_rows, shorten
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["hfo_event", "hfo_features", "hfo_rates", "hfo_timeline"]
 
 _KINDS = {
     "ripple": ("Ripples", PALETTE[0]),

@@ -14,8 +14,7 @@ from isotherm.applications.eeg._artefacts import REASONS
 from isotherm.applications.eeg._channels import locate
 from isotherm.applications.eeg._features import FEATURES
 from isotherm.core import examples
-from isotherm.io import read_labels
-from isotherm.io._output import output_file
+from isotherm.io import output_file, read_labels
 
 if TYPE_CHECKING:
     from isotherm.applications.eeg._detect import Detections

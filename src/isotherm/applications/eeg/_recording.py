@@ -13,7 +13,7 @@ from isotherm.applications.eeg._bids import channels_beside
 from isotherm.applications.eeg._channels import derivations, is_other_signal, locate
 from isotherm.applications.eeg._spans import NOWHERE
 from isotherm.core import blocks, check_memory, check_number, each, examples, extra
-from isotherm.io._reading import Refusal, existing, reading
+from isotherm.io import Refusal, existing, reading
 
 _INTRACRANIAL = ["seeg", "ecog", "dbs"]
 _VALUES_AT_ONCE = 2**19

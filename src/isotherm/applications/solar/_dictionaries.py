@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import orth, subspace_angles
+from scipy.linalg import orth
 from scipy.spatial.distance import pdist, squareform
 from sklearn.decomposition import NMF, non_negative_factorization
 from sklearn.exceptions import ConvergenceWarning
 
+from isotherm.applications._subspaces import subspace_distance
 from isotherm.core import RandomState, as_seed, check_choice, check_integer, fix_signs
 from isotherm.information import sample_distances
 
@@ -76,7 +77,7 @@ def grassmann_distances(atoms: Mapping[Any, Any], metric: str = "projection") ->
     if metric == "projection":
         distances = pdist([(own @ own.T).ravel() for own in bases])
     else:
-        distances = [np.linalg.norm(subspace_angles(*pair)) for pair in combinations(bases, 2)]
+        distances = [subspace_distance(*pair) for pair in combinations(bases, 2)]
     return pd.DataFrame(squareform(distances), list(atoms), list(atoms))
 
 
