@@ -246,3 +246,10 @@ def test_parquet(tmp_path):
     assert adata.obs["tissue"].tolist() == ["lung", "gut"] * 15
     TABLE.T.rename_axis("gene").reset_index().to_parquet(path)
     assert_holds(iso.read(path), TABLE)
+
+
+def test_a_point_among_decimal_commas_is_never_read_as_a_decimal(tmp_path):
+    (tmp_path / "a.csv").write_text("sample;onset;dose\na;900,25;0,5\nb;1.200;1,5\nc;3,5;2\n")
+    table = iso.io.read_labels(tmp_path / "a.csv")
+    assert table["onset"].tolist() == ["900,25", "1.200", "3,5"]
+    assert table["dose"].tolist() == ["0.5", "1.5", "2"]

@@ -42,7 +42,12 @@ def _read_delimited(source: Opener) -> pd.DataFrame:
     table = table[~table.iloc[:, 0].fillna("").map(is_comment).astype(bool)]
     for name, values in table.items():
         distinct = values.dropna().unique()
-        if all(map(NUMBER.fullmatch, distinct)) and decimal_mark(distinct, layout.separator) == ",":
+        # Beside decimal commas, 1.200 may be thousands. Left as text, it cannot pass for 1.2.
+        is_plain = all(
+            NUMBER.fullmatch(own) and not ("." in own and GROUPED.fullmatch(own))
+            for own in distinct
+        )
+        if is_plain and decimal_mark(distinct, layout.separator) == ",":
             table[name] = values.map(lambda text: text.replace(",", "."), na_action="ignore")
     table.columns = [header[0] or "name", *header[1:]]
     is_used = (table.columns != "") | table.notna().any().to_numpy()
