@@ -253,3 +253,8 @@ def test_a_point_among_decimal_commas_is_never_read_as_a_decimal(tmp_path):
     table = iso.io.read_labels(tmp_path / "a.csv")
     assert table["onset"].tolist() == ["900,25", "1.200", "3,5"]
     assert table["dose"].tolist() == ["0.5", "1.5", "2"]
+
+
+def test_a_blank_first_cell_does_not_make_a_header(tmp_path):
+    (tmp_path / "a.csv").write_text("radar,labels,optical\na,b,c\n,d,e\n")
+    assert iso.io.read_labels(tmp_path / "a.csv")["labels"].tolist() == ["b", "d"]

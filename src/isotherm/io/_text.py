@@ -212,6 +212,10 @@ def _from_header(table: list[tuple[int, Row]], width: int) -> list[tuple[int, Ro
     if len(used) <= _NARROW or (len(first) < width and len(used) <= 3 * _NARROW):
         is_prose = any(" " in field for field in first)
         keyed = [i for i in candidates[:4] if _is_keyed(table[i][1], width, used, is_prose)]
+        if (
+            len(first) == width and all(first) and not is_prose
+        ):  # a blank below it is a missing value
+            keyed = [i for i in keyed if table[i][1][used[0]]]
         start = (
             keyed[0] if keyed else candidates[:2][-1] if is_prose and len(first) < width else start
         )
