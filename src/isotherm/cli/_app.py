@@ -18,6 +18,9 @@ app = App(
 )
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Jobs = Annotated[int | None, Parameter(help="The number of threads. By default all cores.")]
+Overwrite = Annotated[bool, Parameter(help="Replace earlier results in that folder.")]
+Quiet = Annotated[bool, Parameter(help="Print nothing but errors.")]
 
 
 def split(values: Iterable[str]) -> tuple[str, ...]:

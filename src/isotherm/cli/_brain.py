@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 import isotherm as iso
-from isotherm.cli._app import Output, app, show
+from isotherm.cli._app import Jobs, Output, Overwrite, Quiet, app, show
 
 group = App(name="lesions", help="Map and measure white-matter lesions on FLAIR, for research.")
 app.command(group)
@@ -62,9 +62,9 @@ def train(
     classifier: Literal["forest", "svm"] = "forest",
     n_estimators: int = 100,
     random_state: int = 0,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Learn what lesions look like from scans with masks of them.
 
@@ -84,12 +84,6 @@ def train(
         The number of trees.
     random_state
         The seed of the samples and trees.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     if not images.lesions:
@@ -117,9 +111,9 @@ def segment(
     zone: float = 3.0,
     split: Literal["connected", "cut"] = "connected",
     icv: Numbers = (),
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Map lesions, and measure their periventricular and deep volumes.
 
@@ -142,12 +136,6 @@ def segment(
     icv
         Each subject's intracranial volume in mL. By default the sum of the tissue maps, or else
         the volume of the extracted brain.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     with iso.core.working(n_jobs, False if quiet else None):

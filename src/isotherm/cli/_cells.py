@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 import isotherm as iso
 from isotherm._settings import MODEL, RESULT_FILES, ReadOptions, Resources, Settings
-from isotherm.cli._app import Output, app, show, split
+from isotherm.cli._app import Jobs, Output, Quiet, app, show, split
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -29,7 +29,7 @@ def run(
     settings: Annotated[Settings, Parameter(name="*", group="Analysis")] = Settings(),  # noqa: B008
     resources: Annotated[Resources, Parameter(name="*", group="Large runs")] = Resources(),  # noqa: B008
     overwrite: bool = False,
-    quiet: bool = False,
+    quiet: Quiet = False,
 ) -> None:
     """Filter, map, cluster and denoise cells, and find the states that differ between conditions.
 
@@ -42,8 +42,6 @@ def run(
         A new folder for report.html, result.h5ad, map.png and the tables.
     overwrite
         Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     _check_output(output, overwrite, [*inputs, reading.samples, reading.metadata])
     settings, verbose = _split_lists(settings), False if quiet else None
@@ -76,9 +74,9 @@ def project(
     output: Output = Path("isotherm-projected"),
     reading: Reading = ReadOptions(),  # noqa: B008
     layer: str | None = None,
-    n_jobs: int | None = None,
+    n_jobs: Jobs = None,
     overwrite: bool = False,
-    quiet: bool = False,
+    quiet: Quiet = False,
 ) -> None:
     """Place new cells on a saved map.
 
@@ -92,12 +90,8 @@ def project(
         A new folder for result.h5ad, cells.csv and map.png.
     layer
         The layer that holds the counts, if X does not.
-    n_jobs
-        The number of threads. By default all cores.
     overwrite
         Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     if model.is_dir() and not (model := model / MODEL).exists():
         raise FileNotFoundError(f"{model} does not exist. A run with --use-rep writes none.")

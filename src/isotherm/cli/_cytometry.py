@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import isotherm as iso
-from isotherm.cli._app import Output, app, show, split
+from isotherm.cli._app import Jobs, Output, Overwrite, Quiet, app, show, split
 
 
 @app.command
@@ -21,9 +21,9 @@ def drift(
     keep_stripes: bool = False,
     keep_hot_pixels: bool = False,
     random_state: int = 0,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Remove the drift in a mass cytometer's sensitivity, with or without beads.
 
@@ -53,12 +53,6 @@ def drift(
         In images, leave the hot pixels.
     random_state
         The seed of the clusters.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     paths, are_images = iso.pipeline.drift_inputs(inputs, output)
     iso.io.check_output(output, overwrite)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from cyclopts import App
 
 import isotherm as iso
-from isotherm.cli._app import Output, app, show, split
+from isotherm.cli._app import Jobs, Output, Overwrite, Quiet, app, show, split
 
 segment = App(name="segment", help="Map glaciers, floods or other ground in satellite images.")
 app.command(segment)
@@ -29,9 +29,9 @@ def train(
     compare: bool = False,
     device: str = "auto",
     random_state: int = 0,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Learn to label pixels, and score the model on blocks of ground that it has not seen.
 
@@ -67,12 +67,6 @@ def train(
         cpu, cuda or auto.
     random_state
         The seed of the blocks and the training.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     earth = iso.applications.earth
@@ -108,9 +102,9 @@ def predict(
     output: Output,
     warp: bool = False,
     any_values: bool = False,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Label each pixel of a scene of any size, from any of the model's modalities.
 
@@ -126,12 +120,6 @@ def predict(
         Resample files onto the first one's grid, and to the size of the model's pixels.
     any_values
         Go on although the values are far from those of training.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     mapper = _load(model)
@@ -157,8 +145,8 @@ def lakes(
     model: Path | None = None,
     months: tuple[str, ...] = (),
     fdr: float = 0.05,
-    overwrite: bool = False,
-    quiet: bool = False,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Outline the lakes of an old inventory in a series of images, and find those that grow.
 
@@ -182,10 +170,6 @@ def lakes(
         The season for trends, such as 9,10,11. By default each lake's best-covered four months.
     fdr
         The false discovery rate.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     iso.core.check_number("fdr", fdr, 0, 1, exclusive=True)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import isotherm as iso
-from isotherm.cli._app import Output, app, show, split
+from isotherm.cli._app import Jobs, Output, Overwrite, Quiet, app, show, split
 
 
 @app.command
@@ -25,9 +25,9 @@ def hfo(
     zone: tuple[str, ...] = (),
     min_events: int = 200,
     random_state: int = 0,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Find high-frequency oscillations in intracranial EEG. For research, not for diagnosis.
 
@@ -64,12 +64,6 @@ def hfo(
         The fewest HFOs in a group that gets a dimension and comparisons.
     random_state
         The seed of the samples of events.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     if states and states.resolve() == (output / "events.tsv").resolve():

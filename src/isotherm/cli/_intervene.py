@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import isotherm as iso
-from isotherm.cli._app import Output, app, show, split
+from isotherm.cli._app import Jobs, Output, Overwrite, Quiet, app, show, split
 
 
 @app.command
@@ -28,9 +28,9 @@ def intervene(
     horizon: int = 5,
     fdr: float = 0.2,
     random_state: int = 0,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Find what a diet, drug or event does to features that are followed over time.
 
@@ -72,12 +72,6 @@ def intervene(
         The false discovery rate.
     random_state
         The seed of the splits and resamples.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     iso.core.check_number("fdr", fdr, 0, 1, exclusive=True)

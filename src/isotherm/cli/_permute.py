@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import isotherm as iso
-from isotherm.cli._app import Output, app, show, split
+from isotherm.cli._app import Jobs, Output, Overwrite, Quiet, app, show, split
 
 
 @app.command
@@ -29,10 +29,10 @@ def permute(
     step_down: bool = False,
     welch: bool = False,
     random_state: int = 0,
-    n_jobs: int | None = None,
+    n_jobs: Jobs = None,
     scheduler: str | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Test every voxel of some brain maps, with control of the family-wise error.
 
@@ -76,14 +76,8 @@ def permute(
         Use Welch's t for two groups.
     random_state
         The seed of the shuffles.
-    n_jobs
-        The number of threads. By default all cores.
     scheduler
         The address of a Dask scheduler, whose workers then run the shuffles.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     tested, others, grouped = list(split(test)), list(split(covariates)), [blocks] if blocks else []

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 import isotherm as iso
-from isotherm.cli._app import Output, app, show
+from isotherm.cli._app import Jobs, Output, Overwrite, Quiet, app, show
 
 
 @app.command
@@ -19,9 +19,9 @@ def sunspots(
     neutral_line: bool = False,
     no_maps: bool = False,
     random_state: int = 0,
-    n_jobs: int | None = None,
-    overwrite: bool = False,
-    quiet: bool = False,
+    n_jobs: Jobs = None,
+    overwrite: Overwrite = False,
+    quiet: Quiet = False,
 ) -> None:
     """Describe solar active regions by the geometry of their patches, and cluster them.
 
@@ -47,12 +47,6 @@ def sunspots(
         Only compare and cluster, which is far quicker for many regions.
     random_state
         The seed of the samples of patches.
-    n_jobs
-        The number of threads. By default all cores.
-    overwrite
-        Replace earlier results in that folder.
-    quiet
-        Print nothing but errors.
     """
     iso.io.check_output(output, overwrite)
     with iso.core.working(n_jobs, False if quiet else None):
