@@ -17,7 +17,7 @@ from isotherm import pl
 from isotherm.applications import cytometry
 from isotherm.core import check_choice, examples, progress
 from isotherm.io import existing, write_csv
-from isotherm.pipeline._files import Writer, write_figure, write_files
+from isotherm.pipeline._files import Writer, write_figure, write_files, write_summary
 from isotherm.pl._style import shorten
 
 _MOST_DRAWN = 6
@@ -266,7 +266,7 @@ def _reports(
     }
     return writers | {
         "picture.png": partial(write_figure, study.figure),
-        "summary.txt": lambda path: path.write_text(study.summary() + "\n", encoding="utf-8"),
+        "summary.txt": partial(write_summary, study.summary()),
     }
 
 

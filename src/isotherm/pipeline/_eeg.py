@@ -14,7 +14,7 @@ from isotherm import pl
 from isotherm.applications import eeg
 from isotherm.core import RandomState, check_integer, examples
 from isotherm.io import write_csv
-from isotherm.pipeline._files import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files, write_summary
 
 _MOST_CHANNELS, _MOST_DRAWN, _MOST_ROWS = 6, 8, 30
 
@@ -134,7 +134,7 @@ class OscillationStudy:
             "dimensions.csv": partial(write_csv, self.dimensions),
             "comparisons.csv": partial(write_csv, self.comparisons),
             "picture.png": partial(write_figure, self.figure),
-            "summary.txt": lambda path: path.write_text(self.summary() + "\n", encoding="utf-8"),
+            "summary.txt": partial(write_summary, self.summary()),
         }
         return write_files(writers, folder, overwrite)
 

@@ -31,3 +31,8 @@ def write_files(
 def write_figure(draw: Callable[[], Figure], path: Path) -> None:
     """Draw and save."""
     draw().savefig(path, dpi=130)
+
+
+def write_summary(text: str, path: Path) -> None:
+    """Write a result's words."""
+    path.write_text(text.rstrip("\n") + "\n", encoding="utf-8")

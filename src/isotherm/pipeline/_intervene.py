@@ -22,7 +22,7 @@ from isotherm.dynamics import (
     why_no_selection,
 )
 from isotherm.io import save, write_csv
-from isotherm.pipeline._files import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files, write_summary
 
 _MOST_DRAWN = 4
 
@@ -125,6 +125,6 @@ class InterventionStudy:
             "errors.csv": partial(write_csv, errors),
             "picture.png": partial(write_figure, self.figure),
             "transfer.isotherm": partial(save, self.model),
-            "summary.txt": lambda path: path.write_text(text, encoding="utf-8"),
+            "summary.txt": partial(write_summary, text),
         }
         return write_files(writers, folder, overwrite)

@@ -12,7 +12,7 @@ from isotherm import pl
 from isotherm.applications import earth
 from isotherm.core import examples
 from isotherm.io import write_csv
-from isotherm.pipeline._files import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files, write_summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +65,6 @@ class LakeStudy:
             "trends.csv": partial(write_csv, self.trends.reset_index()),
             "outlines.gpkg": self.lakes.outlines.write,
             "picture.png": partial(write_figure, self.figure),
-            "summary.txt": lambda path: path.write_text(self.summary() + "\n", encoding="utf-8"),
+            "summary.txt": partial(write_summary, self.summary()),
         }
         return write_files(writers, folder, overwrite)

@@ -14,7 +14,7 @@ from isotherm import pl
 from isotherm.core import examples
 from isotherm.inference import PermutationTest, permutation_test
 from isotherm.io import Volumes, write_csv
-from isotherm.pipeline._files import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files, write_summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +107,7 @@ class VoxelTest:
             "pvalue.nii.gz": partial(save, self.image(test.pvalue, 1), intent=("p value",)),
             "peaks.csv": partial(write_csv, self.peaks()),
             "picture.png": partial(write_figure, self.figure),
-            "summary.txt": lambda path: path.write_text(text, encoding="utf-8"),
+            "summary.txt": partial(write_summary, text),
         }
         return write_files(writers, folder, overwrite)
 

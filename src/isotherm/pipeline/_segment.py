@@ -17,7 +17,7 @@ from isotherm import pl
 from isotherm.applications import earth
 from isotherm.io import output_folder, save, write_csv
 from isotherm.neural import Segmenter
-from isotherm.pipeline._files import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files, write_summary
 
 _MOST_MODALITIES, _SHOWN = 6, 1024
 _TRUE_COLOR = (["RED", "GREEN", "BLUE"], ["B4", "B3", "B2"])
@@ -138,7 +138,7 @@ class SceneTraining:
         writers: dict[str, Any] = {
             "model.isotherm": partial(save, self.mapper),
             "picture.png": partial(write_figure, self.figure),
-            "summary.txt": lambda path: path.write_text(self.summary() + "\n", encoding="utf-8"),
+            "summary.txt": partial(write_summary, self.summary()),
         }
         if self.scores is not None:
             writers["scores.csv"] = partial(write_csv, self.scores)

@@ -15,7 +15,7 @@ from isotherm import pl
 from isotherm.applications import solar
 from isotherm.core import check_choice, check_integer, examples, progress
 from isotherm.io import write_csv
-from isotherm.pipeline._files import write_figure, write_files
+from isotherm.pipeline._files import write_figure, write_files, write_summary
 
 _FEWEST_PATCHES, _FEWEST_CLUSTERED, _NEAR_THE_LINE = 90, 4, 10
 _TABLES = ("classes", "regions", "distances", "dictionaries")
@@ -147,9 +147,7 @@ class SunspotStudy:
             writers[f"{name}.maps.png"] = partial(write_figure, partial(self.region_figure, name))
         if "distances" in self.tables:
             writers["clusters.png"] = partial(write_figure, self.figure)
-        writers["summary.txt"] = lambda path: path.write_text(
-            self.summary() + "\n", encoding="utf-8"
-        )
+        writers["summary.txt"] = partial(write_summary, self.summary())
         earlier = [own.name for kind in ("fits", "png") for own in folder.glob(f"*.maps.{kind}")]
         owned = ["clusters.png", *(f"{name}.csv" for name in _TABLES), *earlier]
         return write_files(writers, folder, overwrite, owned=owned)
