@@ -70,6 +70,14 @@ def test_a_clog_is_followed(run):
     assert error(found[away], (truth + step)[away]) < 0.04
 
 
+def test_chance_and_a_few_bright_events_give_no_channel_a_drift_of_its_own():
+    rng = np.random.default_rng(0)
+    levels = rng.choice([0.05, 3, 40], (6, 30))[rng.integers(6, size=6000)]
+    X = rng.poisson(levels * rng.lognormal(0, 0.8, levels.shape)).astype(float)
+    X[1000:1060, 4] = 3e4
+    assert cytometry.detrend(X, np.arange(6000)).fold_change.max() < 1.05
+
+
 def test_labels_few_channels_and_coarse_times_serve(run):
     X, time, truth, labels = run
     assert error(cytometry.detrend(X, time, labels=labels).log_gains(), truth) < 0.035
@@ -98,8 +106,8 @@ def test_the_smoother_keeps_a_curve_and_drops_noise():
     rng, curve = np.random.default_rng(0), np.sin(np.linspace(0, 5, 100))
     precision = rng.uniform(25, 400, 100)
     noise = rng.normal(size=100) / np.sqrt(precision)
-    assert error(_smooth(curve + noise + 3, precision), curve) < 0.4 * noise.std()
-    assert _smooth(noise, precision).std() < 0.15 * noise.std()
+    assert error(_smooth(curve + noise + 3, precision)[0], curve) < 0.4 * noise.std()
+    assert _smooth(noise, precision)[0].std() < 0.15 * noise.std()
 
 
 @pytest.mark.parametrize(

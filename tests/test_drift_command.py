@@ -76,9 +76,9 @@ def test_files_without_beads_keep_their_levels(raw, table, tmp_path, capsys):
     cells = table[table["Ce140Di"] < 50]
     path = files.fcs(tmp_path / "cells.fcs", cells.drop(columns="Time"))
     assert drift(path, raw / "b.FCS", "--time", "order", "-o", tmp_path / "out") == 0
-    assert "Each file keeps its own level" in capsys.readouterr().out
+    assert "keep their own level: 'cells.fcs'" in capsys.readouterr().out
     gains = pd.read_csv(tmp_path / "out/gains.csv").groupby("file")["Ir191Di"]
-    np.testing.assert_allclose(gains.mean(), 1, atol=0.05)
+    np.testing.assert_allclose(gains.mean()["cells.fcs"], 1, atol=0.05)
 
 
 def test_dropping_events_keeps_offsets_and_later_segments(table, tmp_path):

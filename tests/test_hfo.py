@@ -126,11 +126,28 @@ def test_each_artefact_gets_its_reason_and_large_focal_events_stay():
     assert smeared["channel"][smeared["artefact"].isna()].tolist() == ["2"]
 
 
-def test_a_notch_uncovers_events_under_mains_harmonics(planted):
+@pytest.mark.parametrize("pitch", [180, 256.3])
+def test_steady_tones_are_found_and_hide_no_events(planted, pitch):
     signals, truth = planted[0][:1], planted[1].query("channel == '0'")
-    hum = 20 * np.sin(2 * np.pi * 180 * np.arange(signals.shape[1]) / RATE + 1)
-    assert scores(eeg.detect(signals + hum, RATE, method="staba"), truth)[0] < len(truth)
-    assert scores(eeg.detect(signals + hum, RATE, notch=60), truth) == (len(truth), 0)
+    hum = 20 * np.sin(2 * np.pi * pitch * np.arange(signals.shape[1]) / RATE + 1)
+    assert scores(eeg.detect(signals + hum, RATE, notch=False), truth)[0] < len(truth)
+    assert scores(found := eeg.detect(signals + hum, RATE), truth) == (len(truth), 0)
+    assert f"removed at {pitch:.0f} Hz" in repr(found)
+    assert "removed" not in repr(eeg.detect(signals, RATE))
+
+
+@pytest.mark.parametrize("least", [0, 10])
+def test_a_tone_that_changes_in_strength_is_no_event(least):
+    time = np.arange(40 * RATE) / RATE
+    hum = (least + 20 * (time % 10 > 8)) * np.sin(2 * np.pi * 150 * time)
+    found = eeg.detect(quiet(1, 40) + hum, RATE)
+    assert len(found.hfos) == 0 < len(found.events)
+
+
+def test_a_noisy_contact_stays_out_of_the_average(planted):
+    signals, truth = planted[0].copy(), planted[1].query("channel != '2'")
+    signals[2] = np.random.default_rng(0).normal(0, 200, signals.shape[1])
+    assert scores(eeg.detect(signals, RATE, montage="average"), truth)[0] > 0.9 * len(truth)
 
 
 def test_bipolar_pairs_follow_the_contacts_names(planted):

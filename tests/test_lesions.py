@@ -195,7 +195,10 @@ def test_other_features_and_classifiers(settings, inputs):
 
 
 def test_gain_background_and_a_skull_change_nothing(model):
-    flair, expected = BRAINS[2].flair, model.segment(SCANS[2])
+    flair = np.where(
+        BRAINS[2].flair > 0, BRAINS[2].flair.clip(40), 0
+    )  # so that none passes for dust
+    expected = model.segment(replace(SCANS[2], flair=flair))
     for changes in (
         {"flair": flair * 1234.5},
         {"flair": np.where(flair > 0, flair, np.nan)},
@@ -204,6 +207,29 @@ def test_gain_background_and_a_skull_change_nothing(model):
         found = model.segment(replace(SCANS[2], **changes))
         assert_allclose(found.probability, expected.probability, atol=1e-4)
         assert_array_equal(found.labels, expected.labels)
+
+
+def test_an_offset_or_the_ringing_of_a_spline_changes_little(model):
+    flair, expected = BRAINS[2].flair, model.segment(SCANS[2]).burden
+    raised = model.segment(replace(SCANS[2], flair=np.where(flair > 0, flair + 400, 0))).burden
+    assert raised["mask_ml"] == pytest.approx(expected["mask_ml"], rel=0.1)
+    ringing = 0.02 * np.median(flair[flair > 0]) * ndimage.binary_dilation(flair > 0, iterations=3)
+    found = find_anatomy(replace(SCANS[2], flair=np.where(flair > 0, flair, ringing)))
+    assert found.volume == pytest.approx(expected["icv_ml"], rel=0.01)
+
+
+def test_a_scalp_is_refused():
+    flair = np.pad(BRAINS[2].flair, 8)
+    away = ndimage.distance_transform_edt(flair == 0, 2)
+    with pytest.raises(ValueError, match="scalp and skull"):
+        find_anatomy(Scan(np.where((away > 5) & (away < 11), flair.max(), flair), (2, 2, 2)))
+
+
+def test_the_zone_reaches_the_next_thick_slice():
+    anatomy = find_anatomy(scan_of(phantom(0, spacing=(2, 2, 5))))
+    top = np.flatnonzero((anatomy.to_ventricles == 0).any(axis=(0, 1))).max()
+    assert anatomy.near_ventricles(3)[:, :, top + 1].any()
+    assert not anatomy.near_ventricles(3)[:, :, top + 2].any()
 
 
 def test_one_bright_artefact_hides_nothing(model):
@@ -215,7 +241,7 @@ def test_one_bright_artefact_hides_nothing(model):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda b: {"flair": b.flair + 5}, "would fill 100%"),
+        (lambda b: {"flair": b.flair + 50}, "would fill 100%"),
         (lambda b: {"flair": 0 * b.flair}, "is empty"),
         (lambda b: {"flair": b.flair[0]}, "must be a volume"),
         (lambda b: {"flair": (b.flair - np.median(b.flair[b.flair > 0])) * (b.flair > 0)}, "negat"),

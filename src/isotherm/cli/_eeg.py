@@ -18,7 +18,7 @@ def hfo(
     band: tuple[float, float] = (80, 500),
     threshold: float = 5,
     method: Literal["robust", "staba"] = "robust",
-    notch: float | None = None,
+    no_notch: bool = False,
     keep_artefacts: bool = False,
     epoch: float = 600,
     states: Path | None = None,
@@ -50,8 +50,8 @@ def hfo(
         How many standard deviations above its usual level the RMS must rise.
     method
         Thresholds from medians, which busy channels need, or the detector as Staba published it.
-    notch
-        The frequency of the mains, 50 or 60, to remove its harmonics.
+    no_notch
+        Keep steady tones, such as the mains' harmonics, which are otherwise found and removed.
     keep_artefacts
         Reject only what lies beside a gap in the signal.
     epoch
@@ -82,7 +82,7 @@ def hfo(
             band=band,
             threshold=threshold,
             method=method,
-            notch=notch,
+            notch=not no_notch,
             reject=not keep_artefacts,
             epoch=epoch,
         )

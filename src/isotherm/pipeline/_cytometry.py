@@ -97,12 +97,14 @@ class EventDriftStudy:
         notes, aims, runs = [], None, {}
         if baseline is not None:
             found = [_gate(cytometry.read_events(baseline, time="order"), masses, True)]
-        if method != "cells" and None not in gates:
+        if method != "cells" and found:
             aims = cytometry.bead_baseline(found)
             levels = ", ".join(f"{count:.4g} at mass {mass}" for mass, count in aims.items())
             notes.append(f"Levels are set by the beads' baseline: {levels}.")
+            if bare := [path.name for path, own in zip(paths, gates, strict=True) if own is None]:
+                notes.append(f"Without beads, these keep their own level: {examples(bare)}.")
         elif len(paths) > 1:
-            notes.append("Each file keeps its own level: only beads in all of them can link them.")
+            notes.append("Each file keeps its own level: only beads can link them.")
         for path, beads in progress(list(zip(paths, gates, strict=True)), "Files"):
             events = read(path)
             with _about(path.name, notes):
@@ -197,7 +199,7 @@ def _drift(
         markers=events.markers or None,
         random_state=random_state,
     )
-    return drift if aims is None else drift.at_level_of(by_beads())
+    return drift if aims is None or beads is None else drift.at_level_of(by_beads())
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from isotherm.core import check_memory, imap
 NEAR = 3.0  # mm: the rim of the ventricles, and of the region that is searched
 _CORTEX = 5.0  # mm from fluid, past which there is little cortex
 _FLUID = 0.6  # of white matter's level, below which a voxel is mostly fluid
+_DUST = 0.05  # of the brain's brightness, which the ringing of a spline stays under
 _LARGEST_BRAIN = 2500  # mL
 _MARGIN = 2  # voxels around the brain, so that every patch fits
 
@@ -20,7 +21,8 @@ _MARGIN = 2  # voxels around the brain, so that every patch fits
 class Anatomy:
     """What `find_anatomy` makes of a scan. Its volumes are cropped to the brain.
 
-    `image` is the FLAIR over white matter's `level`. Lesions are sought in `region`, among the
+    `image` is the FLAIR, with fluid at 0 and white matter's `level` at 1.
+    Lesions are sought in `region`, among the
     `candidates` that are bright enough. The distances are in mm, and `volume` is in mL.
     """
 
@@ -37,6 +39,11 @@ class Anatomy:
     to_ventricles: np.ndarray
     to_sulci: np.ndarray
     to_edge: np.ndarray
+
+    def near_ventricles(self, zone: float) -> np.ndarray:
+        """What may lie within that many mm, given that a thick slice reaches to its neighbours."""
+        widths = np.where(np.array(self.scan.spacing) > zone, 3, 1)
+        return ndimage.maximum_filter(self.to_ventricles <= zone, widths)
 
     def crop(self, volume: Any) -> np.ndarray:
         """A volume of the scan's, cut to this box."""
@@ -63,6 +70,17 @@ def find_anatomy(scan: Scan) -> Anatomy:
             f"Much of {scan.name} is negative, as after standardising. Give the FLAIR with its "
             "own zero."
         )
+    depth = distance_to(~hull, spacing)
+    _check_extracted(scan, smooth, depth, typical)
+    # Fluid is the zero, since scanners and preprocessing add offsets that would dilute contrast.
+    floor = np.quantile(image[depth > depth.max() / 3], 0.002).clip(0)
+    if floor > _FLUID * typical:
+        raise ValueError(
+            f"No ventricles were found in {scan.name}, since nothing in it is dark. Check that it "
+            "is a FLAIR."
+        )
+    image = (image - floor) * brain
+    smooth, typical = blur(image, 0.7, spacing), typical - floor
     if scan.tissues is None:
         white = distance_to(smooth < _FLUID * typical, spacing) > _CORTEX
     else:
@@ -78,7 +96,6 @@ def find_anatomy(scan: Scan) -> Anatomy:
         _check_tissues(scan, box, image)
         # On T1, a lesion can pass for fluid. On FLAIR it cannot.
         fluid = hull & (_crop(scan.tissues[2], box) > 0.5) & (smooth < level)
-    depth = distance_to(~hull, spacing)
     if scan.ventricles is None:
         ventricles = _find_ventricles(fluid, depth, spacing)
     else:
@@ -103,7 +120,7 @@ def find_anatomy(scan: Scan) -> Anatomy:
         scan=scan,
         box=box,
         image=image / np.float32(level),
-        level=level,
+        level=level + float(floor),
         volume=float(volume * spacing.prod() / 1000),
         fluid=fluid | ~hull,
         white=white,
@@ -152,7 +169,7 @@ def _find_brain(scan: Scan) -> tuple[tuple[slice, ...], np.ndarray]:
         brain = np.nansum(scan.tissues, axis=0) > 0.5
     else:  # resampling leaves dust around a brain
         sizes = np.abs(np.nan_to_num(scan.flair, posinf=0, neginf=0), dtype=np.float32)
-        brain = sizes > 1e-3 * sizes.mean()
+        brain = sizes > _DUST * np.median(sizes[sizes >= sizes.mean()])
     if not brain.any():
         raise ValueError(f"{scan.name} is empty, or its mask or tissue maps are.")
     size = np.count_nonzero(brain) * np.prod(scan.spacing) / 1000
@@ -163,6 +180,17 @@ def _find_brain(scan: Scan) -> tuple[tuple[slice, ...], np.ndarray]:
         )
     box = ndimage.find_objects(brain.view(np.uint8))[0]
     return box, _filled(np.pad(brain[box], _MARGIN))
+
+
+def _check_extracted(scan: Scan, smooth: np.ndarray, depth: np.ndarray, typical: float) -> None:
+    """Beneath a bright scalp lies a dark shell of skull, and a brain has no such layer."""
+    layers = (depth / 2).astype(np.uint8).ravel()
+    dark = np.bincount(layers, smooth.ravel() < _FLUID * typical) / np.bincount(layers).clip(1)
+    if (dark[3 : len(dark) // 2] > 0.6).any():
+        raise ValueError(
+            f"{scan.name} seems to have its scalp and skull. Set all outside the brain to zero, or "
+            "give a mask of it."
+        )
 
 
 def _bulk(values: np.ndarray) -> tuple[float, float]:

@@ -164,7 +164,7 @@ class LesionSegmenter(Estimator):
             probability = self._probability(anatomy)
         mask = probability > (self.threshold_ if threshold is None else threshold)
         mask = without_specks(mask, anatomy.to_edge, scan.spacing)
-        labels = split_lesions(mask, anatomy.to_ventricles <= zone, split)
+        labels = split_lesions(mask, anatomy.near_ventricles(zone), split)
         icv = anatomy.volume if icv is None else icv
         burden = lesion_burden(probability, labels, scan.spacing, icv, power)
         probability, labels, ventricles = map(

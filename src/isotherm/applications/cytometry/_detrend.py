@@ -41,6 +41,7 @@ _FEWEST_BINS, _MOST_BINS, _CELLS_PER_BIN = 10, 200, 500
 _SAMPLE = 20_000
 _FEWEST_IN_CLUSTER = 100
 _DIMMEST_MEAN = 1
+_MOST_SPREAD = 3  # s.d. over mean, past which a few bright events make a cluster's mean
 _COFACTOR = 5
 
 
@@ -289,6 +290,7 @@ class _Tally:
         means = np.maximum(sums.sum(axis=0, dtype=float) / totals, 1e-9)
         variances = squares.sum(axis=0, dtype=float) / totals - means**2
         is_informative = (means >= _DIMMEST_MEAN) & (totals >= _FEWEST_IN_CLUSTER)
+        is_informative &= variances < (_MOST_SPREAD * means) ** 2
         weights = is_informative * means**2 / np.maximum(variances, 0.01 * means**2)
         levels, precision = means, 1 + sizes @ weights
         for _ in range(20):

@@ -1,6 +1,7 @@
 """Stretches in which an oscillation is not to be believed, after Gliske et al. (2016)."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 from scipy import fft
@@ -14,6 +15,7 @@ REASONS = {
     "widespread": "During an oscillation that most channels share",
     "transient": "During a step or pop, which has energy far above the band",
     "ringing": "The filter's answer to a spike or step: the signal itself has no spectral peak",
+    "interference": "Over a second long, or left by the notch of a tone that changed in strength",
     "reference": "Brought in from other channels by the common average",
 }
 FEWEST_CHANNELS = 4
@@ -21,6 +23,7 @@ FEWEST_CHANNELS = 4
 
 _MARGIN, _FLAT = 0.1, 0.025  # seconds
 _CONTEXT, _BRIEFEST = 0.05, 0.015
+_MOST_NOISE = 4  # times the median contact's
 
 
 def widened(spans: np.ndarray, sampling_rate: float) -> np.ndarray:
@@ -116,6 +119,13 @@ def is_borrowed(referenced: np.ndarray, reference: np.ndarray, spans: np.ndarray
     parts = [slice(*span) for span in spans]
     own = [np.linalg.norm(referenced[part] + reference[part]) for part in parts]
     return np.less(own, [np.linalg.norm(reference[part]) for part in parts])
+
+
+def without_noisy(traces: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Leave out loose contacts, whose noise an average would bring to every channel."""
+    step = max(1, len(traces[0]) // 2000)
+    noise = np.array([np.median(np.abs(own[1::step] - own[:-1:step])) for own in traces])
+    return list(compress(traces, noise <= _MOST_NOISE * (np.median(noise) or np.inf)))
 
 
 def average(traces: Sequence[np.ndarray]) -> np.ndarray:

@@ -10,9 +10,10 @@ import pandas as pd
 from isotherm.applications.eeg import _artefacts as artefacts
 from isotherm.applications.eeg._channels import Derivation, derivations, locate
 from isotherm.applications.eeg._features import FAST, FEATURES, measure
+from isotherm.applications.eeg._lines import find_lines, is_interference, without_lines
 from isotherm.applications.eeg._recording import Recording
 from isotherm.applications.eeg._rms import WINDOWS, Energy
-from isotherm.applications.eeg._signal import Band, band_pass, check_band, without_mains
+from isotherm.applications.eeg._signal import Band, band_pass, check_band
 from isotherm.applications.eeg._spans import NOWHERE, outside, overlaps
 from isotherm.core import check_choice, check_number, examples, imap, progress, working
 
@@ -63,7 +64,7 @@ class Detections:
         traces = [artefacts.mended(trace, rate)[0] for trace in self.recording.read(start, stop)]
         pool = own.pool or own.contacts[1:]
         return traces[own.contacts[0]] - (
-            artefacts.average([traces[i] for i in pool]) if pool else 0
+            artefacts.average(artefacts.without_noisy([traces[i] for i in pool])) if pool else 0
         )
 
 
@@ -75,7 +76,7 @@ def detect(
     band: Band = (80, 500),
     threshold: float = 5,
     method: str = "robust",
-    notch: float | None = None,
+    notch: bool = True,
     reject: bool = True,
     epoch: float = 600,
     n_jobs: int | None = None,
@@ -99,7 +100,7 @@ def detect(
         Frequent events raise those, and so hide each other. "robust" takes the median and the
         scaled median deviation of the RMS in 10 ms.
     notch
-        The frequency of the mains, to remove its harmonics.
+        Find each channel's steady tones, such as the mains' harmonics, and remove them.
     reject
         Look for artefacts. Gaps are flagged in any case.
     epoch
@@ -125,7 +126,7 @@ def detect(
     check_number("The width of the band", band[1] - band[0], 10)
     check_number("threshold", threshold, exclusive=True)
     check_choice("method", method, WINDOWS)
-    check_number("notch", notch, 10, also=[None])
+    check_choice("notch", notch, [True, False])
     check_number("epoch", epoch, 1)
     if recording.duration < 1:
         raise ValueError(f"A threshold needs a second of signal, but this is a {recording!r}.")
@@ -136,10 +137,11 @@ def detect(
     size = round(epoch * recording.sampling_rate)
     # A last epoch under a tenth of the others joins the one before.
     edges = [*range(0, max(1, recording.n_samples - size // 10 + 1), size), recording.n_samples]
+    lines: set[int] = set()
     with working(n_jobs, verbose):
         places, values, n_valid = zip(
             *(
-                _Epoch(recording, channels, search, *span).search()
+                _Epoch(recording, channels, search, lines, *span).search()
                 for span in progress(list(pairwise(edges)), "Epochs")
             ),
             strict=True,
@@ -149,7 +151,7 @@ def detect(
     table = _channel_table(events, np.sum(n_valid, axis=0) / rate / 60)
     settings = {"montage": montage, **vars(search), "epoch": epoch, "sampling_rate": rate}
     return Detections(
-        events, table, _notes(recording, channels, search, table), settings, recording
+        events, table, _notes(recording, channels, search, table, lines), settings, recording
     )
 
 
@@ -158,7 +160,7 @@ class _Search:
     band: Band
     threshold: float
     method: str
-    notch: float | None
+    notch: bool
     reject: bool
 
 
@@ -166,9 +168,16 @@ class _Epoch:
     """A stretch of all contacts, with what the montage's channels share."""
 
     def __init__(
-        self, recording: Recording, channels: list[Derivation], how: _Search, start: int, stop: int
+        self,
+        recording: Recording,
+        channels: list[Derivation],
+        how: _Search,
+        lines: set[int],
+        start: int,
+        stop: int,
     ) -> None:
         self.channels, self.how, self.rate = channels, how, recording.sampling_rate
+        self.lines = lines
         overlap = round(_OVERLAP * self.rate)
         self.first = max(0, start - overlap)
         self.core = slice(start - self.first, stop - self.first)
@@ -183,7 +192,7 @@ class _Epoch:
         self.averages, self.filtered_averages = {}, {}
         for pool in {own.pool for own in channels if own.pool}:
             live = [self.traces[i] for i in pool if is_live[i]] or [self.traces[pool[0]]]
-            self.averages[pool] = artefacts.average(live)
+            self.averages[pool] = artefacts.average(artefacts.without_noisy(live))
             self.filtered_averages[pool] = band_pass(
                 self._notched(self.averages[pool]), self.rate, how.band
             )
@@ -201,8 +210,9 @@ class _Epoch:
         return np.vstack(places), np.vstack(values, dtype=np.float32), n_valid
 
     def _notched(self, trace: np.ndarray) -> np.ndarray:
-        mains = self.how.notch
-        return without_mains(trace, self.rate, mains, self.how.band) if mains else trace
+        lines = find_lines(trace, self.rate, self.how.band) if self.how.notch else np.empty(0)
+        self.lines.update(np.rint(lines).astype(int).tolist())
+        return without_lines(trace, self.rate, lines)
 
     def _search_channel(self, index: int) -> tuple[np.ndarray, np.ndarray, int]:
         own, how, core, rate = self.channels[index], self.how, self.core, self.rate
@@ -218,12 +228,15 @@ class _Epoch:
         if how.reject:
             suspect["transient"] = artefacts.transients(trace, rate, how.band, gaps, core)
         baseline = outside(np.vstack(list(suspect.values())), core)
-        trace = self._notched(trace)
+        raw, trace = trace, self._notched(trace)
         energy = Energy(band_pass(trace, rate, how.band), rate, how.method)
         bursts = energy.bursts(baseline, how.threshold)
         spans = bursts.spans[overlaps(bursts.spans, np.array([[core.start, core.stop]]))]
         flags = {reason: overlaps(spans, where) for reason, where in suspect.items()}
+        heights = np.array([energy.rms[start:stop].max() for start, stop in spans])
+        features = measure(energy.filtered, spans, rate, how.band, bursts.peak_threshold)
         if how.reject:
+            flags["interference"] = is_interference(raw, trace, energy.filtered, spans, rate)
             flags["ringing"] = artefacts.is_ringing(trace, spans, rate, how.band, bursts.threshold)
         if own.pool and how.reject:
             reference = self.filtered_averages[own.pool]
@@ -231,14 +244,9 @@ class _Epoch:
         reasons = np.select(
             list(flags.values()), list(map(list(artefacts.REASONS).index, flags)), -1
         )
-        values: list[Any] = [
-            [energy.rms[start:stop].max() for start, stop in spans],
-            np.full(len(spans), bursts.threshold),
-            measure(energy.filtered, spans, rate, how.band, bursts.peak_threshold),
-        ]
         return (
             np.column_stack([np.full(len(spans), index), spans + self.first, reasons]),
-            np.column_stack(values),
+            np.column_stack([heights, np.full(len(spans), bursts.threshold), features]),
             sum(part.stop - part.start for part in baseline),
         )
 
@@ -283,7 +291,11 @@ def _channel_table(events: pd.DataFrame, minutes: np.ndarray) -> pd.DataFrame:
 
 
 def _notes(
-    recording: Recording, channels: list[Derivation], how: _Search, table: pd.DataFrame
+    recording: Recording,
+    channels: list[Derivation],
+    how: _Search,
+    table: pd.DataFrame,
+    lines: set[int],
 ) -> list[str]:
     notes, rate = list(recording.notes), recording.sampling_rate
     used = {i for own in channels for i in own.contacts}
@@ -291,6 +303,8 @@ def _notes(
         notes.append(f"Left out for want of a neighbour: {examples(lone, 12)}.")
     if len(dead := table.index[table["minutes"] == 0]):
         notes.append(f"Flat, missing or bad throughout: {examples(dead, 12)}.")
+    if lines:
+        notes.append(f"Steady tones were removed at {examples(sorted(lines), 12)} Hz.")
     if rate < _AMPLE_RATE and rate < 4 * how.band[1]:
         notes.append(f"At {rate:g} Hz, oscillations near {how.band[1]:g} Hz are poorly sampled.")
     if how.reject and not artefacts.transient_band(rate, how.band):

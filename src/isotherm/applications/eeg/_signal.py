@@ -10,7 +10,6 @@ from isotherm.core import check_number, compiled
 Band = tuple[float, float]
 
 _PADDING = 0.25  # seconds
-_NOTCH_WIDTH = 2  # Hz
 
 
 def check_band(band: Band, sampling_rate: float) -> None:
@@ -51,17 +50,6 @@ def band_pass(trace: np.ndarray, sampling_rate: float, band: Band = (80, 500)) -
     _resonate(padded, feedback, gain, 0, 1)
     _resonate(padded, feedback, gain, len(padded) - 1, -1)
     return padded[n:-n]
-
-
-def without_mains(trace: np.ndarray, sampling_rate: float, mains: float, band: Band) -> np.ndarray:
-    """Notch out the harmonics of the mains that the band's filter lets through."""
-    harmonics = np.arange(mains, min(1.25 * band[1], sampling_rate / 2 - _NOTCH_WIDTH), mains)
-    sections = [np.r_[signal.iirnotch(own, own / _NOTCH_WIDTH, sampling_rate)] for own in harmonics]
-    if not sections:
-        return trace
-    # Whole cycles of the mains at each end let the notches settle before the data begins.
-    n = min(len(trace), round(sampling_rate))
-    return signal.sosfiltfilt(sections, np.r_[trace[:n], trace, trace[-n:]], padlen=0)[n:-n]
 
 
 def sliding_rms(values: np.ndarray, width: int) -> np.ndarray:
