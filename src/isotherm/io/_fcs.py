@@ -2,14 +2,17 @@
 
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import flowio
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 
 from isotherm import counts
 from isotherm.io._reading import Hints, Refusal, check_claim, narrow, note
+
+if TYPE_CHECKING:
+    from anndata import AnnData
 
 _SPILLOVER = ("spillover", "spill")
 
@@ -39,6 +42,8 @@ def read_fcs(path: Path, hints: Hints) -> AnnData:
         for _, channel in sorted(file.channels.items())
     ]
     var = counts.describe_channels(file.pnn_labels, file.pns_labels, ranges)
+    from anndata import AnnData  # slow to import, and correcting drift does without it
+
     adata = AnnData(narrow(X), obs=pd.DataFrame(index=np.arange(len(X)).astype(str)), var=var)
     adata.uns["fcs"] = pd.DataFrame({"keyword": list(file.text), "value": list(file.text.values())})
     if listing := next(filter(None, (file.text.get(key, "").strip() for key in _SPILLOVER)), ""):

@@ -7,7 +7,7 @@ import numpy as np
 
 from isotherm.core import progress
 
-_PIXELS_AT_ONCE = 2**17
+_PIXELS_AT_ONCE = 2**16
 
 
 def blend(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,9 @@ class EventDriftStudy:
         if method == "cells" and baseline is not None:
             raise ValueError("A baseline is for beads, so it does not go with --method cells.")
         _check_distinct([path.name for path in paths])
-        read = partial(cytometry.read_events, time=time, channels=channels)
+        # A lone file is read once. Several are read again at each pass, so that memory stays flat.
+        kept = lru_cache(1 if len(paths) == 1 else 0)
+        read = kept(partial(cytometry.read_events, time=time, channels=channels))
         needs_beads = method == "beads" or baseline is not None
         gates = [_gate(read(path), masses, needs_beads) for path in progress(paths, "Gating beads")]
         found = [beads for beads in gates if beads is not None]
