@@ -49,8 +49,12 @@ class LakeStudy:
         ranked = (
             change[change["years"] > 0].sort_values(["change", "last_km2"], ascending=False).index
         )
-        pl.lake_areas(self.lakes.areas, ranked[:8], ax=middle).set_title("Lakes that change most")
-        pl.lake_trends(self.trends, fdr=self.fdr, ax=right).set_title("All lakes")
+        pl.lake_areas(self.lakes.areas, ranked[:8], ax=middle).set_title("The largest lakes")
+        if self.trends["growth"].count():
+            middle.set_title("Lakes that change most")
+            pl.lake_trends(self.trends, fdr=self.fdr, ax=right).set_title("All lakes")
+        else:
+            right.remove()
         if len(ranked):
             pl.lake_outlines(self.lakes.outlines, ranked[0], ax=left)
         else:
